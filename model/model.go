@@ -1,0 +1,65 @@
+// Package model defines what Lockstep trains, and finds a model by its name in
+// a job file. Each family of models has a subpackage.
+package model
+
+import (
+	"github.com/lockstep/lockstep/data"
+	"github.com/lockstep/lockstep/tensor"
+)
+
+// Options are the keys under `model` in a job file, decoded into a struct.
+type Options interface {
+	// Task says how the data's labels are to be read.
+	Task() data.Task
+
+	// Build checks the options against the data and returns the model.
+	// It allocates nothing large, so a job can be checked before it is run.
+	Build(env Env) (Model, error)
+}
+
+// Env is what a model is built for.
+type Env struct {
+	Schema *data.Schema
+	Seed   uint64
+	// Threads changes speed only, never a result.
+	Threads int
+}
+
+// Model is a loss that can be differentiated. It keeps no weights of its own:
+// they arrive as one flat vector, the Parameters end to end, so that a line
+// search can try a point without touching the state.
+type Model interface {
+	// Parameters declares the float32 tensors that the optimizer updates.
+	Parameters() []tensor.Info
+
+	// Outputs returns how many values the model gives for each row.
+	Outputs() int
+
+	// Scratch estimates the bytes that Gradient needs for the given shards of so many rows each.
+	Scratch(shards, rows int) int64
+
+	// Init fills weights with their initial values, which depend on the seed alone.
+	Init(weights []float32)
+
+	// Gradient returns each shard's gradient and fills losses with its loss, both
+	// as sums over the shard's rows. A shard's bits must not depend on the other
+	// shards in the call. The Folder is valid until the model's next call.
+	Gradient(weights []float32, batch Batch, losses []Loss) (tensor.Folder, error)
+
+	// Evaluate fills outputs with the model's outputs for the rows, and returns their loss.
+	Evaluate(weights []float32, set *data.Set, rows []int, outputs []float32) (Loss, error)
+}
+
+// Batch is one worker's part of a step's batch.
+type Batch struct {
+	Set  *data.Set
+	Step int64
+	// Shards lists the rows of each shard that the worker holds. Some may be empty.
+	Shards [][]int
+}
+
+// Loss is the loss of some rows. It is divided only after all shards are added.
+type Loss struct {
+	Sum    float64
+	Weight float64
+}
