@@ -1,0 +1,146 @@
+package option
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Registry finds the options of a kind of part, such as an optimizer, by name.
+//
+// An entry may implement Validate() error, to check its options together, and
+// Version() string, which it changes whenever its arithmetic does.
+type Registry[T any] struct {
+	kind    string
+	mutex   sync.RWMutex
+	entries map[string]T
+}
+
+// NewRegistry returns an empty registry. Errors call its entries kind.
+func NewRegistry[T any](kind string) *Registry[T] {
+	return &Registry[T]{kind: kind, entries: map[string]T{}}
+}
+
+// Register adds an entry: a struct that holds its defaults. It panics if the name is taken.
+func (r *Registry[T]) Register(name string, defaults T) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if _, taken := r.entries[name]; taken {
+		panic(fmt.Sprintf("the %s %q is registered twice", r.kind, name))
+	}
+	if reflect.Indirect(reflect.ValueOf(defaults)).Kind() != reflect.Struct {
+		panic(fmt.Sprintf("the defaults of the %s %q must be a struct, not %T", r.kind, name, defaults))
+	}
+	r.entries[name] = defaults
+}
+
+// Names returns the registered names in order.
+func (r *Registry[T]) Names() []string {
+	r.mutex.RLock()
+	defer r.mutex.RUnlock()
+	return slices.Sorted(maps.Keys(r.entries))
+}
+
+// Defaults returns a copy of the named entry.
+func (r *Registry[T]) Defaults(name string) (T, bool) {
+	r.mutex.RLock()
+	defer r.mutex.RUnlock()
+	entry, ok := r.entries[name]
+	if ok {
+		unshare(reflect.ValueOf(&entry).Elem())
+	}
+	return entry, ok
+}
+
+// Decode returns the entry that options["name"] picks, with the other keys decoded over its defaults.
+func (r *Registry[T]) Decode(options map[string]any) (T, error) {
+	var none T
+	if options["name"] == nil {
+		return none, fmt.Errorf("needs the key name, to pick the %s: one of %s", r.kind, strings.Join(r.Names(), ", "))
+	}
+	var name string
+	if err := Decode(options["name"], &name); err != nil {
+		return none, At("name", err)
+	}
+	defaults, ok := r.Defaults(name)
+	if !ok {
+		return none, At("name", Unknown(r.kind, name, r.Names()))
+	}
+	rest := maps.Clone(options)
+	delete(rest, "name")
+	if own, ok := any(defaults).(versioned); ok {
+		if wanted, given := rest["version"]; given && fmt.Sprint(wanted) != own.Version() {
+			return none, At("version", fmt.Errorf("the job needs version %v of the %s %q, but this program has version %s: use the same build everywhere",
+				wanted, r.kind, name, own.Version()))
+		}
+		delete(rest, "version")
+	}
+
+	pointer := reflect.New(reflect.TypeOf(defaults))
+	pointer.Elem().Set(reflect.ValueOf(defaults))
+	if err := Decode(rest, pointer.Interface()); err != nil {
+		return none, err
+	}
+	if entry, ok := reflect.Indirect(pointer.Elem()).Addr().Interface().(interface{ Validate() error }); ok {
+		if err := entry.Validate(); err != nil {
+			return none, err
+		}
+	}
+	entry, _ := pointer.Elem().Interface().(T)
+	return entry, nil
+}
+
+type versioned interface{ Version() string }
+
+// Canonical checks options and returns them with every default, and the entry's version, filled in.
+func (r *Registry[T]) Canonical(options map[string]any) (map[string]any, error) {
+	entry, err := r.Decode(options)
+	if err != nil {
+		return nil, err
+	}
+	canonical, _ := Encode(entry).(map[string]any)
+	canonical["name"] = options["name"]
+	if own, ok := any(entry).(versioned); ok {
+		canonical["version"] = own.Version()
+	}
+	return canonical, nil
+}
+
+// unshare replaces all that v refers to through exported fields with copies.
+func unshare(v reflect.Value) {
+	if !v.CanSet() && v.Kind() != reflect.Struct || v.IsZero() {
+		return
+	}
+	copyOf := func(original reflect.Value) reflect.Value {
+		clone := reflect.New(original.Type()).Elem()
+		clone.Set(original)
+		unshare(clone)
+		return clone
+	}
+	switch v.Kind() {
+	case reflect.Interface:
+		v.Set(copyOf(v.Elem()))
+	case reflect.Pointer:
+		v.Set(copyOf(v.Elem()).Addr())
+	case reflect.Struct:
+		for _, member := range v.Fields() {
+			unshare(member)
+		}
+	case reflect.Slice:
+		v.Set(reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v))
+		fallthrough
+	case reflect.Array:
+		for i := range v.Len() {
+			unshare(v.Index(i))
+		}
+	case reflect.Map:
+		clone := reflect.MakeMap(v.Type())
+		for key, element := range v.Seq2() {
+			clone.SetMapIndex(key, copyOf(element))
+		}
+		v.Set(clone)
+	}
+}
