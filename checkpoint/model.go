@@ -1,0 +1,69 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/safetensors"
+	"github.com/lockstep/lockstep/tensor"
+)
+
+// Export turns a checkpoint into a model file: the model's tensors under the
+// names that PyTorch gives them, with the job and schema that say how to use them.
+func Export(b []byte) ([]byte, error) {
+	state, info, err := Decode(b)
+	if err != nil {
+		return nil, err
+	}
+	model, err := modelOf(state, info.Weights)
+	if err != nil {
+		return nil, err
+	}
+	info.Weights = ""
+	return encode(nil, kindModel, model, model.Digest(), info), nil
+}
+
+// Weights returns the model's float32 tensors, in order of name, from a checkpoint,
+// an exported model or a safetensors file written by PyTorch. They are views into b.
+func Weights(b []byte) ([]tensor.Tensor, error) {
+	f, err := decode(b)
+	if wrong, ok := errors.AsType[*safetensors.TypeError](err); ok {
+		return nil, notFloat32(wrong.Name, wrong.Type)
+	}
+	if errors.Is(err, safetensors.ErrFormat) {
+		return nil, fmt.Errorf("%w: if torch.save wrote it, convert it with safetensors.torch.save_file(torch.load(PATH), \"weights.safetensors\")", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	model, err := modelOf(f.state, f.info.Weights)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range model.Tensors() {
+		if t.Type != tensor.Float32 {
+			return nil, notFloat32(t.Name, t.Type)
+		}
+	}
+	return model.Tensors(), nil
+}
+
+func notFloat32(name string, elements tensor.Type) error {
+	return fmt.Errorf("tensor %q holds %.16s, but weights must be float32: in PyTorch, save model.float().state_dict()", name, elements)
+}
+
+// modelOf returns the tensors whose names have the prefix, without it.
+func modelOf(state *tensor.State, prefix string) (*tensor.State, error) {
+	model := &tensor.State{Step: state.Step}
+	for _, t := range state.Tensors() {
+		if name, ok := strings.CutPrefix(t.Name, prefix); ok {
+			t.Name = name
+			model.Put(t)
+		}
+	}
+	if len(model.Tensors()) == 0 {
+		return nil, fmt.Errorf("the file holds no weights (no tensor is named %s*)", prefix)
+	}
+	return model, nil
+}
