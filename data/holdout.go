@@ -1,0 +1,49 @@
+package data
+
+import (
+	"fmt"
+	"iter"
+	"math"
+)
+
+// holdOut splits a part into rows for training and for evaluation, each in their
+// first order. Every class gives its share, but keeps at least one row for training.
+func holdOut(p *part, share float64, seed uint64) ([]selection, error) {
+	classOf := func(row int) int {
+		if p.classes == nil {
+			return 0
+		}
+		return int(p.label(row)[0])
+	}
+	sizes := make([]int, max(len(p.classes), 1))
+	for row := range p.rows {
+		sizes[classOf(row)]++
+	}
+
+	quotas, orders := make([]int, len(sizes)), make([]permutation, len(sizes))
+	seen, held := 0, 0
+	for class, size := range sizes {
+		// Rounding the running total keeps many small classes from all rounding one way.
+		due := func(rows int) int { return int(math.Round(share * float64(rows))) }
+		quotas[class] = max(0, min(due(seen+size)-due(seen), size-1))
+		orders[class] = newPermutation(size, seed, ^uint64(class)) // no epoch has that number
+		seen, held = seen+size, held+quotas[class]
+	}
+	if held == 0 {
+		return nil, fmt.Errorf("%v of %d rows leaves none for evaluation: raise it, or remove the key", share, p.rows)
+	}
+
+	side := func(evaluation bool) iter.Seq[int] {
+		return func(yield func(int) bool) {
+			ranks := make([]int, len(sizes))
+			for row := range p.rows {
+				class := classOf(row)
+				if (orders[class].at(ranks[class]) < quotas[class]) == evaluation && !yield(row) {
+					return
+				}
+				ranks[class]++
+			}
+		}
+	}
+	return []selection{{p, p.rows - held, side(false)}, {p, held, side(true)}}, nil
+}

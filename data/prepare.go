@@ -1,0 +1,202 @@
+package data
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strconv"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/lockstep/lockstep/data/internal/source"
+	"github.com/lockstep/lockstep/internal/option"
+	"github.com/lockstep/lockstep/internal/raw"
+	"github.com/lockstep/lockstep/internal/safetensors"
+	"github.com/lockstep/lockstep/tensor"
+)
+
+// readerVersion rises whenever the same sources would be prepared into another file.
+const readerVersion = 1
+
+// reader is what a kind of source adds to Prepare, which does the rest: classes,
+// holdout, the scaling of labels and the prepared file.
+type reader interface {
+	// read parses one source: first the training one, then any for evaluation.
+	read(ctx context.Context, from *Source) (*part, error)
+
+	// fit describes the inputs in schema, given the rows of the first part that are for training.
+	fit(schema *Schema, training iter.Seq[int]) error
+}
+
+func newReader(s *Source, task Task, scratch *scratch) reader {
+	return &idxReader{task: task, scratch: scratch}
+}
+
+// part is the rows of one source. They lie in scratch files, not on the heap.
+type part struct {
+	rows      int
+	unlabeled int // rows left out
+
+	// input returns a row as it is stored: width elements of one type. It is called
+	// only after fit, and its result is valid until the next call.
+	input   func(row int) []byte
+	element tensor.Type
+	width   int
+
+	// label returns a row's label values or, for classification, its one index into classes.
+	label     func(row int) []float64
+	classes   []string
+	labelFile string
+}
+
+// selection is the rows of a part that make one Set.
+type selection struct {
+	*part
+	count   int
+	indexes iter.Seq[int]
+}
+
+// Prepare reads the spec's sources into one file in the cache and returns its id, which
+// depends on the rows read and not on paths, compression or a table's dialect.
+// Sources that were prepared before are only hashed.
+func (c *Cache) Prepare(ctx context.Context, spec Spec, task Task) (id string, err error) {
+	if task != Classification && task != Regression {
+		return "", fmt.Errorf("unknown task %q", task)
+	}
+	if err := spec.Validate(); err != nil {
+		return "", err
+	}
+	recipe, err := recipeOf(ctx, spec, task)
+	if err != nil {
+		return "", err
+	}
+	if id = c.note(recipe); c.Has(id) {
+		return id, nil
+	}
+	if id, err = c.build(ctx, spec, task); err != nil {
+		return "", cmp.Or(ctx.Err(), err)
+	}
+	if again, err := recipeOf(ctx, spec, task); again != recipe {
+		return "", cmp.Or(err, errors.New("a data file changed while it was being read: run again when it is complete"))
+	}
+	c.setNote(recipe, id)
+	return id, nil
+}
+
+// recipeOf names a note by everything that the prepared file depends on.
+func recipeOf(ctx context.Context, spec Spec, task Task) (string, error) {
+	hash := xxh3.New()
+	_, _ = fmt.Fprintln(hash, formatVersion, readerVersion, task, spec.Holdout, spec.SplitSeed)
+	for i, original := range spec.sources() {
+		s := *original
+		for _, file := range s.files() {
+			sum, err := source.Hash(ctx, *file.path)
+			if err != nil {
+				return "", option.At(sourceKeys[i], option.At(file.key, err))
+			}
+			*file.path = sumText(sum)
+		}
+		_, _ = fmt.Fprintf(hash, "%q\n", s)
+	}
+	return sumText(hash.Sum128()) + recipeSuffix, nil
+}
+
+func (c *Cache) build(ctx context.Context, spec Spec, task Task) (string, error) {
+	scratch := &scratch{cache: c}
+	defer scratch.close()
+	reader := newReader(&spec.Train, task, scratch)
+	var sets []selection
+	unlabeled := 0
+	for i, from := range spec.sources() {
+		p, err := reader.read(ctx, from)
+		if err != nil {
+			return "", option.At(sourceKeys[i], err)
+		}
+		sets = append(sets, selection{p, p.rows, p.all})
+		unlabeled += p.unlabeled
+	}
+
+	schema := &Schema{Task: task, Targets: len(sets[0].label(0)), LabelScale: 1}
+	var err error
+	if task == Classification {
+		if schema.Classes, err = numberClasses(sets); err != nil {
+			return "", err
+		}
+	}
+	if spec.Holdout > 0 {
+		if sets, err = holdOut(sets[0].part, spec.Holdout, spec.SplitSeed); err != nil {
+			return "", option.At("holdout", err)
+		}
+	}
+	for i := range sets {
+		sets[i].indexes = untilDone(ctx, sets[i].indexes)
+	}
+	if task == Regression {
+		schema.fitLabels(sets[0])
+	}
+	if err := reader.fit(schema, sets[0].indexes); err != nil {
+		return "", option.At("train", err)
+	}
+	return c.store("", func(w io.Writer) error {
+		return cmp.Or(writePrepared(w, schema, sets, unlabeled), ctx.Err())
+	})
+}
+
+func (p *part) all(yield func(int) bool) {
+	for row := 0; row < p.rows && yield(row); row++ {
+	}
+}
+
+// untilDone cuts rows short when ctx ends. The caller must then discard its result.
+func untilDone(ctx context.Context, rows iter.Seq[int]) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		rows(func(row int) bool { return ctx.Err() == nil && yield(row) })
+	}
+}
+
+// writePrepared writes the file that parseDataset reads. Labels come first, so that bytes never misalign them.
+func writePrepared(w io.Writer, schema *Schema, sets []selection, unlabeled int) error {
+	schemaText, err := json.Marshal(schema)
+	if err != nil {
+		return err
+	}
+	infos := make([]tensor.Info, 2*len(sets))
+	for i, set := range sets {
+		infos[i] = tensor.Info{Name: sourceKeys[i] + ".labels", Type: labelType(schema.Task), Shape: []int{set.count, schema.Targets}}
+		infos[len(sets)+i] = tensor.Info{Name: sourceKeys[i] + ".inputs", Type: set.element, Shape: []int{set.count, set.width}}
+	}
+	if _, err := w.Write(safetensors.AppendHeader(nil, infos, map[string]string{
+		keyVersion:   strconv.Itoa(formatVersion),
+		keySchema:    string(schemaText),
+		keyUnlabeled: strconv.Itoa(unlabeled),
+	})); err != nil {
+		return err
+	}
+
+	class, targets := make([]int32, 1), make([]float32, schema.Targets)
+	label := func(p *part, row int) []byte {
+		if schema.Task == Classification {
+			class[0] = int32(p.label(row)[0])
+			return raw.Bytes(class)
+		}
+		for i, value := range p.label(row) {
+			targets[i] = float32((value - schema.LabelMean) / schema.LabelScale)
+		}
+		return raw.Bytes(targets)
+	}
+	input := func(p *part, row int) []byte { return p.input(row) }
+	for _, stored := range []func(*part, int) []byte{label, input} {
+		for _, set := range sets {
+			for row := range set.indexes {
+				if _, err := w.Write(stored(set.part, row)); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
