@@ -103,6 +103,14 @@ func (r *Registry[T]) Canonical(options map[string]any) (map[string]any, error) 
 	}
 	canonical, _ := Encode(entry).(map[string]any)
 	canonical["name"] = options["name"]
+	// Leaving out an empty option would bring back a default that is not empty.
+	defaults, _ := r.Defaults(fmt.Sprint(options["name"]))
+	encodedDefaults, _ := Encode(defaults).(map[string]any)
+	for key := range encodedDefaults {
+		if _, kept := canonical[key]; !kept {
+			canonical[key] = Encode(options[key])
+		}
+	}
 	if own, ok := any(entry).(versioned); ok {
 		canonical["version"] = own.Version()
 	}
