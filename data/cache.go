@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -94,7 +93,7 @@ func (c *Cache) Has(id string) bool {
 	return err == nil
 }
 
-// Path returns the file of an entry. The error for an absent or damaged one is an fs.ErrNotExist.
+// Path returns the file of a sound entry.
 func (c *Cache) Path(id string) (string, error) {
 	m, err := c.open(id)
 	if err != nil {
@@ -149,7 +148,7 @@ func (c *Cache) open(id string) (*mapping, error) {
 	if sum := sumText(xxh3.Hash128(m.bytes)); sum != c.note(id+sumSuffix) {
 		if slow := sha256.Sum256(m.bytes); hex.EncodeToString(slow[:]) != id {
 			_ = m.close()
-			return nil, fmt.Errorf("cache entry %s is damaged; run the job again to rebuild it (a sound %w)", path, fs.ErrNotExist)
+			return nil, fmt.Errorf("cache entry %s is damaged: run the job again to rebuild it", path)
 		}
 		c.setNote(id+sumSuffix, sum)
 	}

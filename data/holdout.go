@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"iter"
 	"math"
+
+	"github.com/lockstep/lockstep/tensor/random"
 )
 
 // holdOut splits a part into rows for training and for evaluation, each in their
@@ -26,7 +28,7 @@ func holdOut(p *part, share float64, seed uint64) ([]selection, error) {
 		// Rounding the running total keeps many small classes from all rounding one way.
 		due := func(rows int) int { return int(math.Round(share * float64(rows))) }
 		quotas[class] = max(0, min(due(seen+size)-due(seen), size-1))
-		orders[class] = newPermutation(size, seed, ^uint64(class)) // no epoch has that number
+		orders[class] = newPermutation(size, random.New(seed, "holdout", uint64(class)))
 		seen, held = seen+size, held+quotas[class]
 	}
 	if held == 0 {

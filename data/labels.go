@@ -14,10 +14,10 @@ import (
 // numberClasses names the classes of the first set in order, and makes every set's labels indexes into them.
 func numberClasses(sets []selection) ([]string, error) {
 	train := sets[0]
-	if len(train.classes) < 2 {
-		return nil, option.At("train", fmt.Errorf("every row of %s has the label %q, so there is nothing to learn: check which labels you named", train.labelFile, train.classes[0]))
-	}
 	classes := fillGaps(sortNames(train.classes))
+	if len(classes) < 2 {
+		return nil, option.At("train", fmt.Errorf("every row of %s has the label %q, so there is nothing to learn: check which labels you named", train.labelFile, classes[0]))
+	}
 	for i, set := range sets {
 		indexes := table.Match(set.classes, classes)
 		if unseen := slices.Index(indexes, -1); unseen >= 0 {
@@ -32,19 +32,19 @@ func numberClasses(sets []selection) ([]string, error) {
 	return classes, nil
 }
 
-// sortNames returns names by value if all are numbers, and otherwise by their bytes.
+// sortNames returns the distinct names, by value if all are numbers, and otherwise by their bytes.
 func sortNames(names []string) []string {
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	values := make(map[string]float64, len(names))
 	for _, name := range names {
 		value, err := strconv.ParseFloat(name, 64)
 		if err != nil {
-			return slices.Sorted(slices.Values(names))
+			return names
 		}
 		values[name] = value
 	}
-	return slices.SortedFunc(slices.Values(names), func(a, b string) int {
-		return cmp.Or(cmp.Compare(values[a], values[b]), cmp.Compare(a, b))
-	})
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(values[a], values[b]) })
+	return names
 }
 
 // fillGaps turns sorted classes that are most of 0..K-1 into all of them, so that

@@ -1,5 +1,7 @@
 package data
 
+import "github.com/lockstep/lockstep/tensor/random"
+
 // Plan says which rows each shard of each step holds. It is a pure function of
 // its arguments, so any worker can compute any shard with no cursor to share.
 type Plan struct {
@@ -35,7 +37,7 @@ func (p Plan) Shard(dst []int, step int64, shard int) []int {
 		dst = append(dst, start+i)
 	}
 	if p.shuffle {
-		order := newPermutation(p.rows, p.seed, uint64(step/p.StepsPerEpoch()))
+		order := newPermutation(p.rows, random.New(p.seed, "shuffle", uint64(step/p.StepsPerEpoch())))
 		for i, position := range dst {
 			dst[i] = order.at(position)
 		}

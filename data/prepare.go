@@ -33,6 +33,9 @@ type reader interface {
 }
 
 func newReader(s *Source, task Task, scratch *scratch) reader {
+	if s.Table != "" {
+		return &tableReader{task: task, scratch: scratch}
+	}
 	return &idxReader{task: task, scratch: scratch}
 }
 
