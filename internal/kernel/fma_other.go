@@ -4,8 +4,8 @@ package kernel
 
 import "math"
 
-// FMA32 returns a*b + c, rounded once. At most one of a and b may be a
-// constant, or the compiler would round their product on arm64.
+// FMA32 returns a*b + c, rounded once. Neither a nor b may be a constant:
+// on arm64 the compiler might simplify the product, and so round it.
 func FMA32(a, b, c float32) float32 {
 	product, addend := float64(a)*float64(b), float64(c) // exact, so fusing it changes nothing
 	sum := product + addend

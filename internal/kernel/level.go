@@ -7,7 +7,7 @@
 // The files named *_gen* are written from the descriptions in gen/kernels.
 package kernel
 
-//go:generate go run -C gen . -root ../../..
+//go:generate go run -C gen .
 
 import (
 	"fmt"
