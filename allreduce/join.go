@@ -1,0 +1,138 @@
+package allreduce
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+var (
+	errEndpointClosed = errors.New("the ring endpoint is closed")
+	errStaleRing      = errors.New("the receiver has left this ring, or its name was used before")
+	errPlansDiffer    = errors.New("the two ends were given different plans")
+	errDialAgain      = errors.New("the receiver has not joined yet")
+)
+
+// Join links this member to its two neighbours, and returns once both have called Join too.
+// Reaching the successor's endpoint may take plan.Timeout, and fails with a *LinkError. The
+// wait for the neighbours to join ends only with ctx, which has no effect once Join has returned.
+func (e *Endpoint) Join(ctx context.Context, plan Plan) (*Ring, error) {
+	if err := plan.check(); err != nil {
+		return nil, err
+	}
+	plan.Members, plan.Timeout = slices.Clone(plan.Members), cmp.Or(plan.Timeout, defaultTimeout)
+	ring := newRing(plan)
+	if len(plan.Members) == 1 {
+		return ring, nil
+	}
+	e.setPast(ring.id, false)
+	defer e.setPast(ring.id, true)
+
+	joining, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(e.ctx, cancel)()
+	both, joining := errgroup.WithContext(joining)
+	both.Go(func() error { return e.linkSuccessor(joining, ring) })
+	both.Go(func() error { return e.linkPredecessor(joining, ring) })
+	err := both.Wait()
+	if err == nil {
+		return ring, nil
+	}
+	_ = ring.Close()
+	if e.ctx.Err() != nil {
+		err = errEndpointClosed
+	}
+	return nil, cmp.Or(ctx.Err(), err)
+}
+
+func (e *Endpoint) linkPredecessor(ctx context.Context, ring *Ring) error {
+	for {
+		link, err := e.take(ctx, ring.id)
+		if err != nil {
+			return err
+		}
+		if link.hello.checksum != ring.plan.layout(ring.plan.Rank) {
+			_ = answer(link.conn, answerPlans)
+			_ = link.conn.Close()
+			return ring.plan.incomingError(errPlansDiffer)
+		}
+		if answer(link.conn, answerTaken) == nil {
+			ring.setIncoming(link.conn)
+			return nil
+		}
+		_ = link.conn.Close() // its sender has given up, and will report that or dial again
+	}
+}
+
+func (e *Endpoint) linkSuccessor(ctx context.Context, ring *Ring) error {
+	for {
+		conn, err := e.openLink(ctx, &ring.plan)
+		if err == nil {
+			ring.setOutgoing(conn)
+			return nil
+		}
+		if !errors.Is(err, errDialAgain) {
+			return ring.plan.outgoingError(err)
+		}
+	}
+}
+
+func (e *Endpoint) openLink(ctx context.Context, plan *Plan) (net.Conn, error) {
+	deadline := time.Now().Add(plan.Timeout)
+	dialing, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	conn, err := e.dial(dialing, plan.Members[plan.successor()].Address)
+	if errors.Is(err, context.DeadlineExceeded) { // not wrapped, lest it pass for the caller's own deadline
+		return nil, fmt.Errorf("no answer within %v", plan.Timeout)
+	}
+	if err != nil {
+		return nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	err = sayHello(conn, plan, deadline)
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// sayHello returns nil once the successor's Join has taken the link.
+func sayHello(conn net.Conn, plan *Plan, deadline time.Time) error {
+	var b [headerSize]byte
+	(&header{kind: kindHello, ring: plan.id(), checksum: plan.layout(plan.successor())}).encode(&b)
+	_ = conn.SetDeadline(deadline) // fails only if closed, which Write reports
+	if _, err := conn.Write(b[:]); err != nil {
+		return err
+	}
+	for {
+		if _, err := io.ReadFull(conn, b[:1]); err != nil {
+			return fmt.Errorf("no answer to the hello: %w", err)
+		}
+		switch b[0] {
+		case answerParked:
+			_ = conn.SetDeadline(time.Now().Add(parkLimit + plan.Timeout))
+		case answerTaken:
+			_ = conn.SetDeadline(time.Time{})
+			return nil
+		case answerAgain:
+			return errDialAgain
+		case answerStale:
+			return errStaleRing
+		case answerPlans:
+			return errPlansDiffer
+		default:
+			return errCorrupt
+		}
+	}
+}
