@@ -8,10 +8,25 @@ func Abs(dst, x []float32) {
 	dispatchAbs(dst, x)
 }
 
+// AdamaxStep sets peak = max(beta*peak, |grad| + eps), and then w += a * mean / peak.
+func AdamaxStep(w, peak, mean, grad []float32, beta, eps, a float32) {
+	checkLength("AdamaxStep", "peak", len(peak), len(w))
+	checkLength("AdamaxStep", "mean", len(mean), len(w))
+	checkLength("AdamaxStep", "grad", len(grad), len(w))
+	dispatchAdamaxStep(w, peak, mean, grad, beta, eps, a)
+}
+
 // Add sets dst += x.
 func Add(dst, x []float32) {
 	checkLength("Add", "x", len(x), len(dst))
 	dispatchAdd(dst, x)
+}
+
+// AddOverRoot sets dst += a * x / (sqrt(square) + eps).
+func AddOverRoot(dst []float32, a float32, x, square []float32, eps float32) {
+	checkLength("AddOverRoot", "x", len(x), len(dst))
+	checkLength("AddOverRoot", "square", len(square), len(dst))
+	dispatchAddOverRoot(dst, a, x, square, eps)
 }
 
 // AddScalar sets dst += a.
@@ -23,6 +38,24 @@ func AddScalar(dst []float32, a float32) {
 func AddScaled(dst []float32, a float32, x []float32) {
 	checkLength("AddScaled", "x", len(x), len(dst))
 	dispatchAddScaled(dst, a, x)
+}
+
+// AddScaledSign adds a to dst where x > 0, and subtracts it where x < 0.
+func AddScaledSign(dst []float32, a float32, x []float32) {
+	checkLength("AddScaledSign", "x", len(x), len(dst))
+	dispatchAddScaledSign(dst, a, x)
+}
+
+// Blend sets dst = a*dst + b*x, and denormal results to 0: one step of a moving average.
+func Blend(dst []float32, a, b float32, x []float32) {
+	checkLength("Blend", "x", len(x), len(dst))
+	dispatchBlend(dst, a, b, x)
+}
+
+// BlendSquare sets dst = a*dst + b*x*x, and denormal results to 0.
+func BlendSquare(dst []float32, a, b float32, x []float32) {
+	checkLength("BlendSquare", "x", len(x), len(dst))
+	dispatchBlendSquare(dst, a, b, x)
 }
 
 // Clamp brings dst within [lo, hi]. A NaN stays.
@@ -135,6 +168,13 @@ func MulTo(dst, x, y []float32) {
 	dispatchMulTo(dst, x, y)
 }
 
+// OverDeviation sets dst /= sqrt(square - mean*mean) + eps, taking a negative difference as 0.
+func OverDeviation(dst, square, mean []float32, eps float32) {
+	checkLength("OverDeviation", "square", len(square), len(dst))
+	checkLength("OverDeviation", "mean", len(mean), len(dst))
+	dispatchOverDeviation(dst, square, mean, eps)
+}
+
 // ReLU sets dst to 0 where x < 0, and to x elsewhere.
 func ReLU(dst, x []float32) {
 	checkLength("ReLU", "x", len(x), len(dst))
@@ -240,4 +280,11 @@ func TanhGrad(dst, grad, y []float32) {
 	checkLength("TanhGrad", "grad", len(grad), len(dst))
 	checkLength("TanhGrad", "y", len(y), len(dst))
 	dispatchTanhGrad(dst, grad, y)
+}
+
+// TimesRootRatio sets dst *= sqrt((x + eps) / (y + eps)).
+func TimesRootRatio(dst, x, y []float32, eps float32) {
+	checkLength("TimesRootRatio", "x", len(x), len(dst))
+	checkLength("TimesRootRatio", "y", len(y), len(dst))
+	dispatchTimesRootRatio(dst, x, y, eps)
 }

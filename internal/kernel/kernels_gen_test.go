@@ -4,9 +4,14 @@ package kernel
 
 var described = []description{
 	{"Abs", Abs, []param{sliceParam, sliceParam}},
+	{"AdamaxStep", AdamaxStep, []param{sliceParam, sliceParam, sliceParam, sliceParam, scalarParam, scalarParam, scalarParam}},
 	{"Add", Add, []param{sliceParam, sliceParam}},
+	{"AddOverRoot", AddOverRoot, []param{sliceParam, scalarParam, sliceParam, sliceParam, scalarParam}},
 	{"AddScalar", AddScalar, []param{sliceParam, scalarParam}},
 	{"AddScaled", AddScaled, []param{sliceParam, scalarParam, sliceParam}},
+	{"AddScaledSign", AddScaledSign, []param{sliceParam, scalarParam, sliceParam}},
+	{"Blend", Blend, []param{sliceParam, scalarParam, scalarParam, sliceParam}},
+	{"BlendSquare", BlendSquare, []param{sliceParam, scalarParam, scalarParam, sliceParam}},
 	{"Clamp", Clamp, []param{sliceParam, scalarParam, scalarParam}},
 	{"Div", Div, []param{sliceParam, sliceParam}},
 	{"Dot", Dot, []param{sliceParam, sliceParam}},
@@ -24,6 +29,7 @@ var described = []description{
 	{"Max", Max, []param{sliceParam, sliceParam}},
 	{"Mul", Mul, []param{sliceParam, sliceParam}},
 	{"MulTo", MulTo, []param{sliceParam, sliceParam, sliceParam}},
+	{"OverDeviation", OverDeviation, []param{sliceParam, sliceParam, sliceParam, scalarParam}},
 	{"ReLU", ReLU, []param{sliceParam, sliceParam}},
 	{"ReLUGrad", ReLUGrad, []param{sliceParam, sliceParam, sliceParam}},
 	{"RowExp", RowExp, []param{sliceParam, perRowParam, sliceParam, perRowParam, widthParam}},
@@ -41,4 +47,5 @@ var described = []description{
 	{"SumSquares", SumSquares, []param{sliceParam}},
 	{"Tanh", Tanh, []param{sliceParam, sliceParam}},
 	{"TanhGrad", TanhGrad, []param{sliceParam, sliceParam, sliceParam}},
+	{"TimesRootRatio", TimesRootRatio, []param{sliceParam, sliceParam, sliceParam, scalarParam}},
 }

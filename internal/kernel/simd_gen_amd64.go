@@ -21,6 +21,23 @@ func avx512Abs(dst, x []float32)
 //go:noescape
 func avx2Abs(dst, x []float32)
 
+func dispatchAdamaxStep(w, peak, mean, grad []float32, beta, eps, a float32) {
+	switch Active() {
+	case AVX512:
+		avx512AdamaxStep(w, peak, mean, grad, beta, eps, a)
+	case AVX2:
+		avx2AdamaxStep(w, peak, mean, grad, beta, eps, a)
+	default:
+		portableAdamaxStep(w, peak, mean, grad, beta, eps, a)
+	}
+}
+
+//go:noescape
+func avx512AdamaxStep(w, peak, mean, grad []float32, beta, eps, a float32)
+
+//go:noescape
+func avx2AdamaxStep(w, peak, mean, grad []float32, beta, eps, a float32)
+
 func dispatchAdd(dst, x []float32) {
 	switch Active() {
 	case AVX512:
@@ -37,6 +54,23 @@ func avx512Add(dst, x []float32)
 
 //go:noescape
 func avx2Add(dst, x []float32)
+
+func dispatchAddOverRoot(dst []float32, a float32, x, square []float32, eps float32) {
+	switch Active() {
+	case AVX512:
+		avx512AddOverRoot(dst, a, x, square, eps)
+	case AVX2:
+		avx2AddOverRoot(dst, a, x, square, eps)
+	default:
+		portableAddOverRoot(dst, a, x, square, eps)
+	}
+}
+
+//go:noescape
+func avx512AddOverRoot(dst []float32, a float32, x, square []float32, eps float32)
+
+//go:noescape
+func avx2AddOverRoot(dst []float32, a float32, x, square []float32, eps float32)
 
 func dispatchAddScalar(dst []float32, a float32) {
 	switch Active() {
@@ -71,6 +105,57 @@ func avx512AddScaled(dst []float32, a float32, x []float32)
 
 //go:noescape
 func avx2AddScaled(dst []float32, a float32, x []float32)
+
+func dispatchAddScaledSign(dst []float32, a float32, x []float32) {
+	switch Active() {
+	case AVX512:
+		avx512AddScaledSign(dst, a, x)
+	case AVX2:
+		avx2AddScaledSign(dst, a, x)
+	default:
+		portableAddScaledSign(dst, a, x)
+	}
+}
+
+//go:noescape
+func avx512AddScaledSign(dst []float32, a float32, x []float32)
+
+//go:noescape
+func avx2AddScaledSign(dst []float32, a float32, x []float32)
+
+func dispatchBlend(dst []float32, a, b float32, x []float32) {
+	switch Active() {
+	case AVX512:
+		avx512Blend(dst, a, b, x)
+	case AVX2:
+		avx2Blend(dst, a, b, x)
+	default:
+		portableBlend(dst, a, b, x)
+	}
+}
+
+//go:noescape
+func avx512Blend(dst []float32, a, b float32, x []float32)
+
+//go:noescape
+func avx2Blend(dst []float32, a, b float32, x []float32)
+
+func dispatchBlendSquare(dst []float32, a, b float32, x []float32) {
+	switch Active() {
+	case AVX512:
+		avx512BlendSquare(dst, a, b, x)
+	case AVX2:
+		avx2BlendSquare(dst, a, b, x)
+	default:
+		portableBlendSquare(dst, a, b, x)
+	}
+}
+
+//go:noescape
+func avx512BlendSquare(dst []float32, a, b float32, x []float32)
+
+//go:noescape
+func avx2BlendSquare(dst []float32, a, b float32, x []float32)
 
 func dispatchClamp(dst []float32, lo, hi float32) {
 	switch Active() {
@@ -361,6 +446,23 @@ func avx512MulTo(dst, x, y []float32)
 //go:noescape
 func avx2MulTo(dst, x, y []float32)
 
+func dispatchOverDeviation(dst, square, mean []float32, eps float32) {
+	switch Active() {
+	case AVX512:
+		avx512OverDeviation(dst, square, mean, eps)
+	case AVX2:
+		avx2OverDeviation(dst, square, mean, eps)
+	default:
+		portableOverDeviation(dst, square, mean, eps)
+	}
+}
+
+//go:noescape
+func avx512OverDeviation(dst, square, mean []float32, eps float32)
+
+//go:noescape
+func avx2OverDeviation(dst, square, mean []float32, eps float32)
+
 func dispatchReLU(dst, x []float32) {
 	switch Active() {
 	case AVX512:
@@ -649,3 +751,20 @@ func avx512TanhGrad(dst, grad, y []float32)
 
 //go:noescape
 func avx2TanhGrad(dst, grad, y []float32)
+
+func dispatchTimesRootRatio(dst, x, y []float32, eps float32) {
+	switch Active() {
+	case AVX512:
+		avx512TimesRootRatio(dst, x, y, eps)
+	case AVX2:
+		avx2TimesRootRatio(dst, x, y, eps)
+	default:
+		portableTimesRootRatio(dst, x, y, eps)
+	}
+}
+
+//go:noescape
+func avx512TimesRootRatio(dst, x, y []float32, eps float32)
+
+//go:noescape
+func avx2TimesRootRatio(dst, x, y []float32, eps float32)

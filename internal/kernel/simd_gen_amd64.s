@@ -11,38 +11,38 @@ DATA constants<>+20(SB)/4, $0x00000005
 DATA constants<>+24(SB)/4, $0x00000006
 DATA constants<>+28(SB)/4, $0x00000007
 DATA constants<>+32(SB)/4, $0x7fffffff
-DATA constants<>+36(SB)/4, $0x42b20000
-DATA constants<>+40(SB)/4, $0xc2d00000
-DATA constants<>+44(SB)/4, $0x3fb8aa3b
-DATA constants<>+48(SB)/4, $0x4b400000
-DATA constants<>+52(SB)/4, $0xb5bfbe8e
-DATA constants<>+56(SB)/4, $0xbf317200
-DATA constants<>+60(SB)/4, $0x39500d01
-DATA constants<>+64(SB)/4, $0x3ab60b61
-DATA constants<>+68(SB)/4, $0x3c088889
-DATA constants<>+72(SB)/4, $0x3d2aaaab
-DATA constants<>+76(SB)/4, $0x3e2aaaab
-DATA constants<>+80(SB)/4, $0x3f000000
-DATA constants<>+84(SB)/4, $0x3f800000
-DATA constants<>+88(SB)/4, $0x0000007f
-DATA constants<>+92(SB)/4, $0x00800000
-DATA constants<>+96(SB)/4, $0x3b808081
-DATA constants<>+100(SB)/4, $0xaf7efeff
-DATA constants<>+104(SB)/4, $0x7f800000
-DATA constants<>+108(SB)/4, $0xff800000
-DATA constants<>+112(SB)/4, $0x7fc00000
-DATA constants<>+116(SB)/4, $0x4b000000
-DATA constants<>+120(SB)/4, $0x3f3504f3
-DATA constants<>+124(SB)/4, $0x41b80000
-DATA constants<>+128(SB)/4, $0x3f317200
-DATA constants<>+132(SB)/4, $0x35bfbe8e
-DATA constants<>+136(SB)/4, $0x40000000
-DATA constants<>+140(SB)/4, $0x3e638e39
-DATA constants<>+144(SB)/4, $0x3e924925
-DATA constants<>+148(SB)/4, $0x3ecccccd
-DATA constants<>+152(SB)/4, $0x3f2aaaab
-DATA constants<>+156(SB)/4, $0xc2ae0000
-DATA constants<>+160(SB)/4, $0x80000000
+DATA constants<>+36(SB)/4, $0x3f800000
+DATA constants<>+40(SB)/4, $0x80000000
+DATA constants<>+44(SB)/4, $0x00800000
+DATA constants<>+48(SB)/4, $0x42b20000
+DATA constants<>+52(SB)/4, $0xc2d00000
+DATA constants<>+56(SB)/4, $0x3fb8aa3b
+DATA constants<>+60(SB)/4, $0x4b400000
+DATA constants<>+64(SB)/4, $0xb5bfbe8e
+DATA constants<>+68(SB)/4, $0xbf317200
+DATA constants<>+72(SB)/4, $0x39500d01
+DATA constants<>+76(SB)/4, $0x3ab60b61
+DATA constants<>+80(SB)/4, $0x3c088889
+DATA constants<>+84(SB)/4, $0x3d2aaaab
+DATA constants<>+88(SB)/4, $0x3e2aaaab
+DATA constants<>+92(SB)/4, $0x3f000000
+DATA constants<>+96(SB)/4, $0x0000007f
+DATA constants<>+100(SB)/4, $0x3b808081
+DATA constants<>+104(SB)/4, $0xaf7efeff
+DATA constants<>+108(SB)/4, $0x7f800000
+DATA constants<>+112(SB)/4, $0xff800000
+DATA constants<>+116(SB)/4, $0x7fc00000
+DATA constants<>+120(SB)/4, $0x4b000000
+DATA constants<>+124(SB)/4, $0x3f3504f3
+DATA constants<>+128(SB)/4, $0x41b80000
+DATA constants<>+132(SB)/4, $0x3f317200
+DATA constants<>+136(SB)/4, $0x35bfbe8e
+DATA constants<>+140(SB)/4, $0x40000000
+DATA constants<>+144(SB)/4, $0x3e638e39
+DATA constants<>+148(SB)/4, $0x3e924925
+DATA constants<>+152(SB)/4, $0x3ecccccd
+DATA constants<>+156(SB)/4, $0x3f2aaaab
+DATA constants<>+160(SB)/4, $0xc2ae0000
 DATA constants<>+164(SB)/4, $0x41200000
 GLOBL constants<>(SB), RODATA|NOPTR, $168
 
@@ -136,6 +136,202 @@ tail:
 	VMASKMOVPS   Y2, Y0, (AX)(DX*4)
 	ADDQ         $0x08, DX
 	SUBQ         $0x08, BX
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512AdamaxStep(w []float32, peak []float32, mean []float32, grad []float32, beta float32, eps float32, a float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512AdamaxStep(SB), NOSPLIT, $0-108
+	MOVQ         w_base+0(FP), AX
+	MOVQ         peak_base+24(FP), CX
+	MOVQ         mean_base+48(FP), DX
+	MOVQ         grad_base+72(FP), BX
+	VBROADCASTSS beta+96(FP), Z0
+	VBROADCASTSS constants<>+32(SB), Z1
+	VBROADCASTSS eps+100(FP), Z2
+	VBROADCASTSS a+104(FP), Z3
+	XORQ         SI, SI
+	MOVQ         w_len+8(FP), DI
+	CMPQ         DI, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(SI*4), Z4
+	VMULPS      Z4, Z0, Z4
+	VMOVUPS     (BX)(SI*4), Z5
+	VANDPS      Z1, Z5, Z5
+	VADDPS      Z2, Z5, Z5
+	VMAXPS      Z5, Z4, Z4
+	VMOVUPS     (DX)(SI*4), Z5
+	VDIVPS      Z4, Z5, Z5
+	VMOVUPS     (AX)(SI*4), Z6
+	VFMADD213PS Z6, Z3, Z5
+	VMOVUPS     Z4, (CX)(SI*4)
+	VMOVUPS     Z5, (AX)(SI*4)
+	VMOVUPS     64(CX)(SI*4), Z4
+	VMULPS      Z4, Z0, Z4
+	VMOVUPS     64(BX)(SI*4), Z5
+	VANDPS      Z1, Z5, Z5
+	VADDPS      Z2, Z5, Z5
+	VMAXPS      Z5, Z4, Z4
+	VMOVUPS     64(DX)(SI*4), Z5
+	VDIVPS      Z4, Z5, Z5
+	VMOVUPS     64(AX)(SI*4), Z6
+	VFMADD213PS Z6, Z3, Z5
+	VMOVUPS     Z4, 64(CX)(SI*4)
+	VMOVUPS     Z5, 64(AX)(SI*4)
+	VMOVUPS     128(CX)(SI*4), Z4
+	VMULPS      Z4, Z0, Z4
+	VMOVUPS     128(BX)(SI*4), Z5
+	VANDPS      Z1, Z5, Z5
+	VADDPS      Z2, Z5, Z5
+	VMAXPS      Z5, Z4, Z4
+	VMOVUPS     128(DX)(SI*4), Z5
+	VDIVPS      Z4, Z5, Z5
+	VMOVUPS     128(AX)(SI*4), Z6
+	VFMADD213PS Z6, Z3, Z5
+	VMOVUPS     Z4, 128(CX)(SI*4)
+	VMOVUPS     Z5, 128(AX)(SI*4)
+	VMOVUPS     192(CX)(SI*4), Z4
+	VMULPS      Z4, Z0, Z4
+	VMOVUPS     192(BX)(SI*4), Z5
+	VANDPS      Z1, Z5, Z5
+	VADDPS      Z2, Z5, Z5
+	VMAXPS      Z5, Z4, Z4
+	VMOVUPS     192(DX)(SI*4), Z5
+	VDIVPS      Z4, Z5, Z5
+	VMOVUPS     192(AX)(SI*4), Z6
+	VFMADD213PS Z6, Z3, Z5
+	VMOVUPS     Z4, 192(CX)(SI*4)
+	VMOVUPS     Z5, 192(AX)(SI*4)
+	ADDQ        $0x40, SI
+	SUBQ        $0x40, DI
+	CMPQ        DI, $0x40
+	JGE         whole
+
+rest:
+	TESTQ DI, DI
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, R8
+	BZHIL       DI, R8, R8
+	KMOVW       R8, K1
+	VMOVUPS.Z   (CX)(SI*4), K1, Z4
+	VMULPS      Z4, Z0, Z4
+	VMOVUPS.Z   (BX)(SI*4), K1, Z5
+	VANDPS      Z1, Z5, Z5
+	VADDPS      Z2, Z5, Z5
+	VMAXPS      Z5, Z4, Z4
+	VMOVUPS.Z   (DX)(SI*4), K1, Z5
+	VDIVPS      Z4, Z5, Z5
+	VMOVUPS.Z   (AX)(SI*4), K1, Z6
+	VFMADD213PS Z6, Z3, Z5
+	VMOVUPS     Z4, K1, (CX)(SI*4)
+	VMOVUPS     Z5, K1, (AX)(SI*4)
+	ADDQ        $0x10, SI
+	SUBQ        $0x10, DI
+	JG          tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2AdamaxStep(w []float32, peak []float32, mean []float32, grad []float32, beta float32, eps float32, a float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2AdamaxStep(SB), NOSPLIT, $0-108
+	MOVQ         w_base+0(FP), AX
+	MOVQ         peak_base+24(FP), CX
+	MOVQ         mean_base+48(FP), DX
+	MOVQ         grad_base+72(FP), BX
+	VBROADCASTSS beta+96(FP), Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBROADCASTSS eps+100(FP), Y3
+	VBROADCASTSS a+104(FP), Y4
+	XORQ         SI, SI
+	MOVQ         w_len+8(FP), DI
+	CMPQ         DI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(SI*4), Y5
+	VMULPS      Y5, Y1, Y5
+	VMOVUPS     (BX)(SI*4), Y6
+	VANDPS      Y2, Y6, Y6
+	VADDPS      Y3, Y6, Y6
+	VMAXPS      Y6, Y5, Y5
+	VMOVUPS     (DX)(SI*4), Y6
+	VDIVPS      Y5, Y6, Y6
+	VMOVUPS     (AX)(SI*4), Y7
+	VFMADD213PS Y7, Y4, Y6
+	VMOVUPS     Y5, (CX)(SI*4)
+	VMOVUPS     Y6, (AX)(SI*4)
+	VMOVUPS     32(CX)(SI*4), Y5
+	VMULPS      Y5, Y1, Y5
+	VMOVUPS     32(BX)(SI*4), Y6
+	VANDPS      Y2, Y6, Y6
+	VADDPS      Y3, Y6, Y6
+	VMAXPS      Y6, Y5, Y5
+	VMOVUPS     32(DX)(SI*4), Y6
+	VDIVPS      Y5, Y6, Y6
+	VMOVUPS     32(AX)(SI*4), Y7
+	VFMADD213PS Y7, Y4, Y6
+	VMOVUPS     Y5, 32(CX)(SI*4)
+	VMOVUPS     Y6, 32(AX)(SI*4)
+	VMOVUPS     64(CX)(SI*4), Y5
+	VMULPS      Y5, Y1, Y5
+	VMOVUPS     64(BX)(SI*4), Y6
+	VANDPS      Y2, Y6, Y6
+	VADDPS      Y3, Y6, Y6
+	VMAXPS      Y6, Y5, Y5
+	VMOVUPS     64(DX)(SI*4), Y6
+	VDIVPS      Y5, Y6, Y6
+	VMOVUPS     64(AX)(SI*4), Y7
+	VFMADD213PS Y7, Y4, Y6
+	VMOVUPS     Y5, 64(CX)(SI*4)
+	VMOVUPS     Y6, 64(AX)(SI*4)
+	VMOVUPS     96(CX)(SI*4), Y5
+	VMULPS      Y5, Y1, Y5
+	VMOVUPS     96(BX)(SI*4), Y6
+	VANDPS      Y2, Y6, Y6
+	VADDPS      Y3, Y6, Y6
+	VMAXPS      Y6, Y5, Y5
+	VMOVUPS     96(DX)(SI*4), Y6
+	VDIVPS      Y5, Y6, Y6
+	VMOVUPS     96(AX)(SI*4), Y7
+	VFMADD213PS Y7, Y4, Y6
+	VMOVUPS     Y5, 96(CX)(SI*4)
+	VMOVUPS     Y6, 96(AX)(SI*4)
+	ADDQ        $0x20, SI
+	SUBQ        $0x20, DI
+	CMPQ        DI, $0x20
+	JGE         whole
+
+rest:
+	TESTQ DI, DI
+	JZ    done
+
+tail:
+	VMOVQ        DI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(SI*4), Y0, Y5
+	VMULPS       Y5, Y1, Y5
+	VMASKMOVPS   (BX)(SI*4), Y0, Y6
+	VANDPS       Y2, Y6, Y6
+	VADDPS       Y3, Y6, Y6
+	VMAXPS       Y6, Y5, Y5
+	VMASKMOVPS   (DX)(SI*4), Y0, Y6
+	VDIVPS       Y5, Y6, Y6
+	VMASKMOVPS   (AX)(SI*4), Y0, Y7
+	VFMADD213PS  Y7, Y4, Y6
+	VMASKMOVPS   Y5, Y0, (CX)(SI*4)
+	VMASKMOVPS   Y6, Y0, (AX)(SI*4)
+	ADDQ         $0x08, SI
+	SUBQ         $0x08, DI
 	JG           tail
 
 done:
@@ -240,6 +436,156 @@ tail:
 	VMASKMOVPS   Y1, Y0, (AX)(DX*4)
 	ADDQ         $0x08, DX
 	SUBQ         $0x08, BX
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512AddOverRoot(dst []float32, a float32, x []float32, square []float32, eps float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512AddOverRoot(SB), NOSPLIT, $0-84
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+32(FP), CX
+	MOVQ         square_base+56(FP), DX
+	VBROADCASTSS a+24(FP), Z0
+	VBROADCASTSS eps+80(FP), Z1
+	XORQ         BX, BX
+	MOVQ         dst_len+8(FP), SI
+	CMPQ         SI, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(BX*4), Z2
+	VMOVUPS     (DX)(BX*4), Z3
+	VSQRTPS     Z3, Z3
+	VADDPS      Z1, Z3, Z3
+	VDIVPS      Z3, Z2, Z2
+	VMOVUPS     (AX)(BX*4), Z3
+	VFMADD213PS Z3, Z0, Z2
+	VMOVUPS     Z2, (AX)(BX*4)
+	VMOVUPS     64(CX)(BX*4), Z2
+	VMOVUPS     64(DX)(BX*4), Z3
+	VSQRTPS     Z3, Z3
+	VADDPS      Z1, Z3, Z3
+	VDIVPS      Z3, Z2, Z2
+	VMOVUPS     64(AX)(BX*4), Z3
+	VFMADD213PS Z3, Z0, Z2
+	VMOVUPS     Z2, 64(AX)(BX*4)
+	VMOVUPS     128(CX)(BX*4), Z2
+	VMOVUPS     128(DX)(BX*4), Z3
+	VSQRTPS     Z3, Z3
+	VADDPS      Z1, Z3, Z3
+	VDIVPS      Z3, Z2, Z2
+	VMOVUPS     128(AX)(BX*4), Z3
+	VFMADD213PS Z3, Z0, Z2
+	VMOVUPS     Z2, 128(AX)(BX*4)
+	VMOVUPS     192(CX)(BX*4), Z2
+	VMOVUPS     192(DX)(BX*4), Z3
+	VSQRTPS     Z3, Z3
+	VADDPS      Z1, Z3, Z3
+	VDIVPS      Z3, Z2, Z2
+	VMOVUPS     192(AX)(BX*4), Z3
+	VFMADD213PS Z3, Z0, Z2
+	VMOVUPS     Z2, 192(AX)(BX*4)
+	ADDQ        $0x40, BX
+	SUBQ        $0x40, SI
+	CMPQ        SI, $0x40
+	JGE         whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, DI
+	BZHIL       SI, DI, DI
+	KMOVW       DI, K1
+	VMOVUPS.Z   (CX)(BX*4), K1, Z2
+	VMOVUPS.Z   (DX)(BX*4), K1, Z3
+	VSQRTPS     Z3, Z3
+	VADDPS      Z1, Z3, Z3
+	VDIVPS      Z3, Z2, Z2
+	VMOVUPS.Z   (AX)(BX*4), K1, Z3
+	VFMADD213PS Z3, Z0, Z2
+	VMOVUPS     Z2, K1, (AX)(BX*4)
+	ADDQ        $0x10, BX
+	SUBQ        $0x10, SI
+	JG          tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2AddOverRoot(dst []float32, a float32, x []float32, square []float32, eps float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2AddOverRoot(SB), NOSPLIT, $0-84
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+32(FP), CX
+	MOVQ         square_base+56(FP), DX
+	VBROADCASTSS a+24(FP), Y1
+	VBROADCASTSS eps+80(FP), Y2
+	XORQ         BX, BX
+	MOVQ         dst_len+8(FP), SI
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(BX*4), Y3
+	VMOVUPS     (DX)(BX*4), Y4
+	VSQRTPS     Y4, Y4
+	VADDPS      Y2, Y4, Y4
+	VDIVPS      Y4, Y3, Y3
+	VMOVUPS     (AX)(BX*4), Y4
+	VFMADD213PS Y4, Y1, Y3
+	VMOVUPS     Y3, (AX)(BX*4)
+	VMOVUPS     32(CX)(BX*4), Y3
+	VMOVUPS     32(DX)(BX*4), Y4
+	VSQRTPS     Y4, Y4
+	VADDPS      Y2, Y4, Y4
+	VDIVPS      Y4, Y3, Y3
+	VMOVUPS     32(AX)(BX*4), Y4
+	VFMADD213PS Y4, Y1, Y3
+	VMOVUPS     Y3, 32(AX)(BX*4)
+	VMOVUPS     64(CX)(BX*4), Y3
+	VMOVUPS     64(DX)(BX*4), Y4
+	VSQRTPS     Y4, Y4
+	VADDPS      Y2, Y4, Y4
+	VDIVPS      Y4, Y3, Y3
+	VMOVUPS     64(AX)(BX*4), Y4
+	VFMADD213PS Y4, Y1, Y3
+	VMOVUPS     Y3, 64(AX)(BX*4)
+	VMOVUPS     96(CX)(BX*4), Y3
+	VMOVUPS     96(DX)(BX*4), Y4
+	VSQRTPS     Y4, Y4
+	VADDPS      Y2, Y4, Y4
+	VDIVPS      Y4, Y3, Y3
+	VMOVUPS     96(AX)(BX*4), Y4
+	VFMADD213PS Y4, Y1, Y3
+	VMOVUPS     Y3, 96(AX)(BX*4)
+	ADDQ        $0x20, BX
+	SUBQ        $0x20, SI
+	CMPQ        SI, $0x20
+	JGE         whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(BX*4), Y0, Y3
+	VMASKMOVPS   (DX)(BX*4), Y0, Y4
+	VSQRTPS      Y4, Y4
+	VADDPS       Y2, Y4, Y4
+	VDIVPS       Y4, Y3, Y3
+	VMASKMOVPS   (AX)(BX*4), Y0, Y4
+	VFMADD213PS  Y4, Y1, Y3
+	VMASKMOVPS   Y3, Y0, (AX)(BX*4)
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
 	JG           tail
 
 done:
@@ -438,6 +784,490 @@ tail:
 	VMASKMOVPS   (AX)(DX*4), Y0, Y3
 	VFMADD213PS  Y3, Y1, Y2
 	VMASKMOVPS   Y2, Y0, (AX)(DX*4)
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, BX
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512AddScaledSign(dst []float32, a float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512AddScaledSign(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+32(FP), CX
+	VBROADCASTSS a+24(FP), Z0
+	VBROADCASTSS constants<>+0(SB), Z1
+	VBROADCASTSS constants<>+32(SB), Z2
+	VBROADCASTSS constants<>+36(SB), Z3
+	VBROADCASTSS constants<>+40(SB), Z4
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(DX*4), Z5
+	VMOVAPS     Z5, Z6
+	VANDPS      Z2, Z6, Z6
+	VCMPPS      $0x11, Z6, Z1, K2
+	VMOVAPS     Z3, Z6
+	VMOVAPS     Z5, Z7
+	VANDPS      Z4, Z7, Z7
+	VXORPS      Z7, Z6, Z6
+	VBLENDMPS   Z6, Z5, K2, Z5
+	VMOVUPS     (AX)(DX*4), Z6
+	VFMADD213PS Z6, Z0, Z5
+	VMOVUPS     Z5, (AX)(DX*4)
+	VMOVUPS     64(CX)(DX*4), Z5
+	VMOVAPS     Z5, Z6
+	VANDPS      Z2, Z6, Z6
+	VCMPPS      $0x11, Z6, Z1, K2
+	VMOVAPS     Z3, Z6
+	VMOVAPS     Z5, Z7
+	VANDPS      Z4, Z7, Z7
+	VXORPS      Z7, Z6, Z6
+	VBLENDMPS   Z6, Z5, K2, Z5
+	VMOVUPS     64(AX)(DX*4), Z6
+	VFMADD213PS Z6, Z0, Z5
+	VMOVUPS     Z5, 64(AX)(DX*4)
+	ADDQ        $0x20, DX
+	SUBQ        $0x20, BX
+	CMPQ        BX, $0x20
+	JGE         whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, SI
+	BZHIL       BX, SI, SI
+	KMOVW       SI, K1
+	VMOVUPS.Z   (CX)(DX*4), K1, Z5
+	VMOVAPS     Z5, Z6
+	VANDPS      Z2, Z6, Z6
+	VCMPPS      $0x11, Z6, Z1, K2
+	VMOVAPS     Z3, Z6
+	VMOVAPS     Z5, Z7
+	VANDPS      Z4, Z7, Z7
+	VXORPS      Z7, Z6, Z6
+	VBLENDMPS   Z6, Z5, K2, Z5
+	VMOVUPS.Z   (AX)(DX*4), K1, Z6
+	VFMADD213PS Z6, Z0, Z5
+	VMOVUPS     Z5, K1, (AX)(DX*4)
+	ADDQ        $0x10, DX
+	SUBQ        $0x10, BX
+	JG          tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2AddScaledSign(dst []float32, a float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2AddScaledSign(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+32(FP), CX
+	VBROADCASTSS a+24(FP), Y1
+	VBROADCASTSS constants<>+0(SB), Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBROADCASTSS constants<>+36(SB), Y4
+	VBROADCASTSS constants<>+40(SB), Y5
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(DX*4), Y6
+	VMOVAPS     Y6, Y7
+	VANDPS      Y3, Y7, Y7
+	VCMPPS      $0x11, Y7, Y2, Y7
+	VMOVAPS     Y4, Y8
+	VMOVAPS     Y6, Y9
+	VANDPS      Y5, Y9, Y9
+	VXORPS      Y9, Y8, Y8
+	VBLENDVPS   Y7, Y8, Y6, Y6
+	VMOVUPS     (AX)(DX*4), Y7
+	VFMADD213PS Y7, Y1, Y6
+	VMOVUPS     Y6, (AX)(DX*4)
+	VMOVUPS     32(CX)(DX*4), Y6
+	VMOVAPS     Y6, Y7
+	VANDPS      Y3, Y7, Y7
+	VCMPPS      $0x11, Y7, Y2, Y7
+	VMOVAPS     Y4, Y8
+	VMOVAPS     Y6, Y9
+	VANDPS      Y5, Y9, Y9
+	VXORPS      Y9, Y8, Y8
+	VBLENDVPS   Y7, Y8, Y6, Y6
+	VMOVUPS     32(AX)(DX*4), Y7
+	VFMADD213PS Y7, Y1, Y6
+	VMOVUPS     Y6, 32(AX)(DX*4)
+	ADDQ        $0x10, DX
+	SUBQ        $0x10, BX
+	CMPQ        BX, $0x10
+	JGE         whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	VMOVQ        BX, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(DX*4), Y0, Y6
+	VMOVAPS      Y6, Y7
+	VANDPS       Y3, Y7, Y7
+	VCMPPS       $0x11, Y7, Y2, Y7
+	VMOVAPS      Y4, Y8
+	VMOVAPS      Y6, Y9
+	VANDPS       Y5, Y9, Y9
+	VXORPS       Y9, Y8, Y8
+	VBLENDVPS    Y7, Y8, Y6, Y6
+	VMASKMOVPS   (AX)(DX*4), Y0, Y7
+	VFMADD213PS  Y7, Y1, Y6
+	VMASKMOVPS   Y6, Y0, (AX)(DX*4)
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, BX
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512Blend(dst []float32, a float32, b float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512Blend(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+32(FP), CX
+	VBROADCASTSS b+28(FP), Z0
+	VBROADCASTSS a+24(FP), Z1
+	VBROADCASTSS constants<>+32(SB), Z2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VBROADCASTSS constants<>+0(SB), Z4
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(DX*4), Z5
+	VMOVUPS     (AX)(DX*4), Z6
+	VMULPS      Z6, Z1, Z6
+	VFMADD213PS Z6, Z0, Z5
+	VMOVAPS     Z5, Z6
+	VANDPS      Z2, Z6, Z6
+	VCMPPS      $0x11, Z3, Z6, K2
+	VBLENDMPS   Z4, Z5, K2, Z5
+	VMOVUPS     Z5, (AX)(DX*4)
+	VMOVUPS     64(CX)(DX*4), Z5
+	VMOVUPS     64(AX)(DX*4), Z6
+	VMULPS      Z6, Z1, Z6
+	VFMADD213PS Z6, Z0, Z5
+	VMOVAPS     Z5, Z6
+	VANDPS      Z2, Z6, Z6
+	VCMPPS      $0x11, Z3, Z6, K2
+	VBLENDMPS   Z4, Z5, K2, Z5
+	VMOVUPS     Z5, 64(AX)(DX*4)
+	VMOVUPS     128(CX)(DX*4), Z5
+	VMOVUPS     128(AX)(DX*4), Z6
+	VMULPS      Z6, Z1, Z6
+	VFMADD213PS Z6, Z0, Z5
+	VMOVAPS     Z5, Z6
+	VANDPS      Z2, Z6, Z6
+	VCMPPS      $0x11, Z3, Z6, K2
+	VBLENDMPS   Z4, Z5, K2, Z5
+	VMOVUPS     Z5, 128(AX)(DX*4)
+	VMOVUPS     192(CX)(DX*4), Z5
+	VMOVUPS     192(AX)(DX*4), Z6
+	VMULPS      Z6, Z1, Z6
+	VFMADD213PS Z6, Z0, Z5
+	VMOVAPS     Z5, Z6
+	VANDPS      Z2, Z6, Z6
+	VCMPPS      $0x11, Z3, Z6, K2
+	VBLENDMPS   Z4, Z5, K2, Z5
+	VMOVUPS     Z5, 192(AX)(DX*4)
+	ADDQ        $0x40, DX
+	SUBQ        $0x40, BX
+	CMPQ        BX, $0x40
+	JGE         whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, SI
+	BZHIL       BX, SI, SI
+	KMOVW       SI, K1
+	VMOVUPS.Z   (CX)(DX*4), K1, Z5
+	VMOVUPS.Z   (AX)(DX*4), K1, Z6
+	VMULPS      Z6, Z1, Z6
+	VFMADD213PS Z6, Z0, Z5
+	VMOVAPS     Z5, Z6
+	VANDPS      Z2, Z6, Z6
+	VCMPPS      $0x11, Z3, Z6, K2
+	VBLENDMPS   Z4, Z5, K2, Z5
+	VMOVUPS     Z5, K1, (AX)(DX*4)
+	ADDQ        $0x10, DX
+	SUBQ        $0x10, BX
+	JG          tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2Blend(dst []float32, a float32, b float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2Blend(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+32(FP), CX
+	VBROADCASTSS b+28(FP), Y1
+	VBROADCASTSS a+24(FP), Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(DX*4), Y6
+	VMOVUPS     (AX)(DX*4), Y7
+	VMULPS      Y7, Y2, Y7
+	VFMADD213PS Y7, Y1, Y6
+	VMOVAPS     Y6, Y7
+	VANDPS      Y3, Y7, Y7
+	VCMPPS      $0x11, Y4, Y7, Y7
+	VBLENDVPS   Y7, Y5, Y6, Y6
+	VMOVUPS     Y6, (AX)(DX*4)
+	VMOVUPS     32(CX)(DX*4), Y6
+	VMOVUPS     32(AX)(DX*4), Y7
+	VMULPS      Y7, Y2, Y7
+	VFMADD213PS Y7, Y1, Y6
+	VMOVAPS     Y6, Y7
+	VANDPS      Y3, Y7, Y7
+	VCMPPS      $0x11, Y4, Y7, Y7
+	VBLENDVPS   Y7, Y5, Y6, Y6
+	VMOVUPS     Y6, 32(AX)(DX*4)
+	VMOVUPS     64(CX)(DX*4), Y6
+	VMOVUPS     64(AX)(DX*4), Y7
+	VMULPS      Y7, Y2, Y7
+	VFMADD213PS Y7, Y1, Y6
+	VMOVAPS     Y6, Y7
+	VANDPS      Y3, Y7, Y7
+	VCMPPS      $0x11, Y4, Y7, Y7
+	VBLENDVPS   Y7, Y5, Y6, Y6
+	VMOVUPS     Y6, 64(AX)(DX*4)
+	VMOVUPS     96(CX)(DX*4), Y6
+	VMOVUPS     96(AX)(DX*4), Y7
+	VMULPS      Y7, Y2, Y7
+	VFMADD213PS Y7, Y1, Y6
+	VMOVAPS     Y6, Y7
+	VANDPS      Y3, Y7, Y7
+	VCMPPS      $0x11, Y4, Y7, Y7
+	VBLENDVPS   Y7, Y5, Y6, Y6
+	VMOVUPS     Y6, 96(AX)(DX*4)
+	ADDQ        $0x20, DX
+	SUBQ        $0x20, BX
+	CMPQ        BX, $0x20
+	JGE         whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	VMOVQ        BX, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(DX*4), Y0, Y6
+	VMASKMOVPS   (AX)(DX*4), Y0, Y7
+	VMULPS       Y7, Y2, Y7
+	VFMADD213PS  Y7, Y1, Y6
+	VMOVAPS      Y6, Y7
+	VANDPS       Y3, Y7, Y7
+	VCMPPS       $0x11, Y4, Y7, Y7
+	VBLENDVPS    Y7, Y5, Y6, Y6
+	VMASKMOVPS   Y6, Y0, (AX)(DX*4)
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, BX
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512BlendSquare(dst []float32, a float32, b float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512BlendSquare(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+32(FP), CX
+	VBROADCASTSS b+28(FP), Z0
+	VBROADCASTSS a+24(FP), Z1
+	VBROADCASTSS constants<>+32(SB), Z2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VBROADCASTSS constants<>+0(SB), Z4
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(DX*4), Z5
+	VMULPS      Z5, Z0, Z6
+	VMOVUPS     (AX)(DX*4), Z7
+	VMULPS      Z7, Z1, Z7
+	VFMADD213PS Z7, Z6, Z5
+	VMOVAPS     Z5, Z6
+	VANDPS      Z2, Z6, Z6
+	VCMPPS      $0x11, Z3, Z6, K2
+	VBLENDMPS   Z4, Z5, K2, Z5
+	VMOVUPS     Z5, (AX)(DX*4)
+	VMOVUPS     64(CX)(DX*4), Z5
+	VMULPS      Z5, Z0, Z6
+	VMOVUPS     64(AX)(DX*4), Z7
+	VMULPS      Z7, Z1, Z7
+	VFMADD213PS Z7, Z6, Z5
+	VMOVAPS     Z5, Z6
+	VANDPS      Z2, Z6, Z6
+	VCMPPS      $0x11, Z3, Z6, K2
+	VBLENDMPS   Z4, Z5, K2, Z5
+	VMOVUPS     Z5, 64(AX)(DX*4)
+	VMOVUPS     128(CX)(DX*4), Z5
+	VMULPS      Z5, Z0, Z6
+	VMOVUPS     128(AX)(DX*4), Z7
+	VMULPS      Z7, Z1, Z7
+	VFMADD213PS Z7, Z6, Z5
+	VMOVAPS     Z5, Z6
+	VANDPS      Z2, Z6, Z6
+	VCMPPS      $0x11, Z3, Z6, K2
+	VBLENDMPS   Z4, Z5, K2, Z5
+	VMOVUPS     Z5, 128(AX)(DX*4)
+	VMOVUPS     192(CX)(DX*4), Z5
+	VMULPS      Z5, Z0, Z6
+	VMOVUPS     192(AX)(DX*4), Z7
+	VMULPS      Z7, Z1, Z7
+	VFMADD213PS Z7, Z6, Z5
+	VMOVAPS     Z5, Z6
+	VANDPS      Z2, Z6, Z6
+	VCMPPS      $0x11, Z3, Z6, K2
+	VBLENDMPS   Z4, Z5, K2, Z5
+	VMOVUPS     Z5, 192(AX)(DX*4)
+	ADDQ        $0x40, DX
+	SUBQ        $0x40, BX
+	CMPQ        BX, $0x40
+	JGE         whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, SI
+	BZHIL       BX, SI, SI
+	KMOVW       SI, K1
+	VMOVUPS.Z   (CX)(DX*4), K1, Z5
+	VMULPS      Z5, Z0, Z6
+	VMOVUPS.Z   (AX)(DX*4), K1, Z7
+	VMULPS      Z7, Z1, Z7
+	VFMADD213PS Z7, Z6, Z5
+	VMOVAPS     Z5, Z6
+	VANDPS      Z2, Z6, Z6
+	VCMPPS      $0x11, Z3, Z6, K2
+	VBLENDMPS   Z4, Z5, K2, Z5
+	VMOVUPS     Z5, K1, (AX)(DX*4)
+	ADDQ        $0x10, DX
+	SUBQ        $0x10, BX
+	JG          tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2BlendSquare(dst []float32, a float32, b float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2BlendSquare(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+32(FP), CX
+	VBROADCASTSS b+28(FP), Y1
+	VBROADCASTSS a+24(FP), Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+0(SB), Y5
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(DX*4), Y6
+	VMULPS      Y6, Y1, Y7
+	VMOVUPS     (AX)(DX*4), Y8
+	VMULPS      Y8, Y2, Y8
+	VFMADD213PS Y8, Y7, Y6
+	VMOVAPS     Y6, Y7
+	VANDPS      Y3, Y7, Y7
+	VCMPPS      $0x11, Y4, Y7, Y7
+	VBLENDVPS   Y7, Y5, Y6, Y6
+	VMOVUPS     Y6, (AX)(DX*4)
+	VMOVUPS     32(CX)(DX*4), Y6
+	VMULPS      Y6, Y1, Y7
+	VMOVUPS     32(AX)(DX*4), Y8
+	VMULPS      Y8, Y2, Y8
+	VFMADD213PS Y8, Y7, Y6
+	VMOVAPS     Y6, Y7
+	VANDPS      Y3, Y7, Y7
+	VCMPPS      $0x11, Y4, Y7, Y7
+	VBLENDVPS   Y7, Y5, Y6, Y6
+	VMOVUPS     Y6, 32(AX)(DX*4)
+	VMOVUPS     64(CX)(DX*4), Y6
+	VMULPS      Y6, Y1, Y7
+	VMOVUPS     64(AX)(DX*4), Y8
+	VMULPS      Y8, Y2, Y8
+	VFMADD213PS Y8, Y7, Y6
+	VMOVAPS     Y6, Y7
+	VANDPS      Y3, Y7, Y7
+	VCMPPS      $0x11, Y4, Y7, Y7
+	VBLENDVPS   Y7, Y5, Y6, Y6
+	VMOVUPS     Y6, 64(AX)(DX*4)
+	VMOVUPS     96(CX)(DX*4), Y6
+	VMULPS      Y6, Y1, Y7
+	VMOVUPS     96(AX)(DX*4), Y8
+	VMULPS      Y8, Y2, Y8
+	VFMADD213PS Y8, Y7, Y6
+	VMOVAPS     Y6, Y7
+	VANDPS      Y3, Y7, Y7
+	VCMPPS      $0x11, Y4, Y7, Y7
+	VBLENDVPS   Y7, Y5, Y6, Y6
+	VMOVUPS     Y6, 96(AX)(DX*4)
+	ADDQ        $0x20, DX
+	SUBQ        $0x20, BX
+	CMPQ        BX, $0x20
+	JGE         whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	VMOVQ        BX, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(DX*4), Y0, Y6
+	VMULPS       Y6, Y1, Y7
+	VMASKMOVPS   (AX)(DX*4), Y0, Y8
+	VMULPS       Y8, Y2, Y8
+	VFMADD213PS  Y8, Y7, Y6
+	VMOVAPS      Y6, Y7
+	VANDPS       Y3, Y7, Y7
+	VCMPPS       $0x11, Y4, Y7, Y7
+	VBLENDVPS    Y7, Y5, Y6, Y6
+	VMASKMOVPS   Y6, Y0, (AX)(DX*4)
 	ADDQ         $0x08, DX
 	SUBQ         $0x08, BX
 	JG           tail
@@ -875,20 +1705,20 @@ done:
 TEXT ·avx512Exp(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS constants<>+36(SB), Z0
-	VBROADCASTSS constants<>+40(SB), Z1
-	VBROADCASTSS constants<>+44(SB), Z2
-	VBROADCASTSS constants<>+48(SB), Z3
-	VBROADCASTSS constants<>+52(SB), Z4
-	VBROADCASTSS constants<>+56(SB), Z5
-	VBROADCASTSS constants<>+60(SB), Z6
-	VBROADCASTSS constants<>+64(SB), Z7
-	VBROADCASTSS constants<>+68(SB), Z8
-	VBROADCASTSS constants<>+72(SB), Z9
-	VBROADCASTSS constants<>+76(SB), Z10
-	VBROADCASTSS constants<>+80(SB), Z11
-	VBROADCASTSS constants<>+84(SB), Z12
-	VBROADCASTSS constants<>+88(SB), Z13
+	VBROADCASTSS constants<>+48(SB), Z0
+	VBROADCASTSS constants<>+52(SB), Z1
+	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS constants<>+60(SB), Z3
+	VBROADCASTSS constants<>+64(SB), Z4
+	VBROADCASTSS constants<>+68(SB), Z5
+	VBROADCASTSS constants<>+72(SB), Z6
+	VBROADCASTSS constants<>+76(SB), Z7
+	VBROADCASTSS constants<>+80(SB), Z8
+	VBROADCASTSS constants<>+84(SB), Z9
+	VBROADCASTSS constants<>+88(SB), Z10
+	VBROADCASTSS constants<>+92(SB), Z11
+	VBROADCASTSS constants<>+36(SB), Z12
+	VBROADCASTSS constants<>+96(SB), Z13
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x20
@@ -1005,13 +1835,13 @@ done:
 TEXT ·avx2Exp(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS constants<>+36(SB), Y1
-	VBROADCASTSS constants<>+40(SB), Y2
-	VBROADCASTSS constants<>+44(SB), Y3
-	VBROADCASTSS constants<>+48(SB), Y4
-	VBROADCASTSS constants<>+52(SB), Y5
-	VBROADCASTSS constants<>+56(SB), Y6
-	VBROADCASTSS constants<>+60(SB), Y7
+	VBROADCASTSS constants<>+48(SB), Y1
+	VBROADCASTSS constants<>+52(SB), Y2
+	VBROADCASTSS constants<>+56(SB), Y3
+	VBROADCASTSS constants<>+60(SB), Y4
+	VBROADCASTSS constants<>+64(SB), Y5
+	VBROADCASTSS constants<>+68(SB), Y6
+	VBROADCASTSS constants<>+72(SB), Y7
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x10
@@ -1027,28 +1857,28 @@ whole:
 	VFMADD231PS  Y10, Y6, Y8
 	VFMADD213PS  Y8, Y5, Y10
 	VMULPS       Y10, Y10, Y8
-	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+76(SB), Y11
 	VFMADD231PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+68(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+76(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+88(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+92(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
 	VFMADD213PS  Y10, Y8, Y11
-	VBROADCASTSS constants<>+84(SB), Y8
+	VBROADCASTSS constants<>+36(SB), Y8
 	VADDPS       Y8, Y11, Y11
 	VMOVAPS      Y4, Y8
 	VPSUBD       Y8, Y9, Y9
 	VPSRAD       $0x01, Y9, Y8
-	VBROADCASTSS constants<>+88(SB), Y10
+	VBROADCASTSS constants<>+96(SB), Y10
 	VPADDD       Y10, Y8, Y10
 	VPSLLD       $0x17, Y10, Y10
 	VMULPS       Y10, Y11, Y11
 	VPSUBD       Y8, Y9, Y9
-	VBROADCASTSS constants<>+88(SB), Y8
+	VBROADCASTSS constants<>+96(SB), Y8
 	VPADDD       Y8, Y9, Y9
 	VPSLLD       $0x17, Y9, Y9
 	VMULPS       Y9, Y11, Y11
@@ -1062,28 +1892,28 @@ whole:
 	VFMADD231PS  Y10, Y6, Y8
 	VFMADD213PS  Y8, Y5, Y10
 	VMULPS       Y10, Y10, Y8
-	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+76(SB), Y11
 	VFMADD231PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+68(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+76(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+88(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+92(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
 	VFMADD213PS  Y10, Y8, Y11
-	VBROADCASTSS constants<>+84(SB), Y8
+	VBROADCASTSS constants<>+36(SB), Y8
 	VADDPS       Y8, Y11, Y11
 	VMOVAPS      Y4, Y8
 	VPSUBD       Y8, Y9, Y9
 	VPSRAD       $0x01, Y9, Y8
-	VBROADCASTSS constants<>+88(SB), Y10
+	VBROADCASTSS constants<>+96(SB), Y10
 	VPADDD       Y10, Y8, Y10
 	VPSLLD       $0x17, Y10, Y10
 	VMULPS       Y10, Y11, Y11
 	VPSUBD       Y8, Y9, Y9
-	VBROADCASTSS constants<>+88(SB), Y8
+	VBROADCASTSS constants<>+96(SB), Y8
 	VPADDD       Y8, Y9, Y9
 	VPSLLD       $0x17, Y9, Y9
 	VMULPS       Y9, Y11, Y11
@@ -1110,28 +1940,28 @@ tail:
 	VFMADD231PS  Y10, Y6, Y8
 	VFMADD213PS  Y8, Y5, Y10
 	VMULPS       Y10, Y10, Y8
-	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+76(SB), Y11
 	VFMADD231PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+68(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+76(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+88(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+92(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
 	VFMADD213PS  Y10, Y8, Y11
-	VBROADCASTSS constants<>+84(SB), Y8
+	VBROADCASTSS constants<>+36(SB), Y8
 	VADDPS       Y8, Y11, Y11
 	VMOVAPS      Y4, Y8
 	VPSUBD       Y8, Y9, Y9
 	VPSRAD       $0x01, Y9, Y8
-	VBROADCASTSS constants<>+88(SB), Y10
+	VBROADCASTSS constants<>+96(SB), Y10
 	VPADDD       Y10, Y8, Y10
 	VPSLLD       $0x17, Y10, Y10
 	VMULPS       Y10, Y11, Y11
 	VPSUBD       Y8, Y9, Y9
-	VBROADCASTSS constants<>+88(SB), Y8
+	VBROADCASTSS constants<>+96(SB), Y8
 	VPADDD       Y8, Y9, Y9
 	VPSLLD       $0x17, Y9, Y9
 	VMULPS       Y9, Y11, Y11
@@ -1223,7 +2053,7 @@ done:
 TEXT ·avx512Flush(SB), NOSPLIT, $0-24
 	MOVQ         dst_base+0(FP), AX
 	VBROADCASTSS constants<>+32(SB), Z0
-	VBROADCASTSS constants<>+92(SB), Z1
+	VBROADCASTSS constants<>+44(SB), Z1
 	VBROADCASTSS constants<>+0(SB), Z2
 	XORQ         CX, CX
 	MOVQ         dst_len+8(FP), DX
@@ -1287,7 +2117,7 @@ done:
 TEXT ·avx2Flush(SB), NOSPLIT, $0-24
 	MOVQ         dst_base+0(FP), AX
 	VBROADCASTSS constants<>+32(SB), Y1
-	VBROADCASTSS constants<>+92(SB), Y2
+	VBROADCASTSS constants<>+44(SB), Y2
 	VBROADCASTSS constants<>+0(SB), Y3
 	XORQ         CX, CX
 	MOVQ         dst_len+8(FP), DX
@@ -1907,8 +2737,8 @@ done:
 TEXT ·avx512FromBytes(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
-	VBROADCASTSS constants<>+96(SB), Z0
-	VBROADCASTSS constants<>+100(SB), Z1
+	VBROADCASTSS constants<>+100(SB), Z0
+	VBROADCASTSS constants<>+104(SB), Z1
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x40
@@ -1966,8 +2796,8 @@ done:
 TEXT ·avx2FromBytes(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
-	VBROADCASTSS constants<>+96(SB), Y1
-	VBROADCASTSS constants<>+100(SB), Y2
+	VBROADCASTSS constants<>+100(SB), Y1
+	VBROADCASTSS constants<>+104(SB), Y2
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x20
@@ -2037,11 +2867,11 @@ done:
 TEXT ·avx512LargestSize(SB), NOSPLIT, $0-28
 	MOVQ         x_base+0(FP), AX
 	VBROADCASTSS constants<>+32(SB), Z2
-	VBROADCASTSS constants<>+104(SB), Z3
+	VBROADCASTSS constants<>+108(SB), Z3
 	XORQ         CX, CX
 	MOVQ         x_len+8(FP), DX
-	VBROADCASTSS constants<>+108(SB), Z0
-	VBROADCASTSS constants<>+108(SB), Z1
+	VBROADCASTSS constants<>+112(SB), Z0
+	VBROADCASTSS constants<>+112(SB), Z1
 	CMPQ         DX, $0x40
 	JL           rest
 
@@ -2078,7 +2908,7 @@ tail:
 	VMOVUPS.Z    (AX)(CX*4), K1, Z4
 	VANDPS       Z2, Z4, Z4
 	VMINPS       Z3, Z4, Z4
-	VBROADCASTSS constants<>+108(SB), Z5
+	VBROADCASTSS constants<>+112(SB), Z5
 	VMOVAPS      Z4, K1, Z5
 	VMAXPS       Z0, Z5, Z0
 	ADDQ         $0x10, CX
@@ -2105,11 +2935,11 @@ done:
 TEXT ·avx2LargestSize(SB), NOSPLIT, $0-28
 	MOVQ         x_base+0(FP), AX
 	VBROADCASTSS constants<>+32(SB), Y3
-	VBROADCASTSS constants<>+104(SB), Y4
+	VBROADCASTSS constants<>+108(SB), Y4
 	XORQ         CX, CX
 	MOVQ         x_len+8(FP), DX
-	VBROADCASTSS constants<>+108(SB), Y1
-	VBROADCASTSS constants<>+108(SB), Y2
+	VBROADCASTSS constants<>+112(SB), Y1
+	VBROADCASTSS constants<>+112(SB), Y2
 	CMPQ         DX, $0x20
 	JL           rest
 
@@ -2146,7 +2976,7 @@ tail:
 	VMASKMOVPS   (AX)(CX*4), Y0, Y5
 	VANDPS       Y3, Y5, Y5
 	VMINPS       Y4, Y5, Y5
-	VBROADCASTSS constants<>+108(SB), Y6
+	VBROADCASTSS constants<>+112(SB), Y6
 	VBLENDVPS    Y0, Y5, Y6, Y6
 	VMAXPS       Y1, Y6, Y1
 	ADDQ         $0x08, CX
@@ -2158,7 +2988,7 @@ tail:
 	VMASKMOVPS   (AX)(CX*4), Y0, Y5
 	VANDPS       Y3, Y5, Y5
 	VMINPS       Y4, Y5, Y5
-	VBROADCASTSS constants<>+108(SB), Y6
+	VBROADCASTSS constants<>+112(SB), Y6
 	VBLENDVPS    Y0, Y5, Y6, Y6
 	VMAXPS       Y2, Y6, Y2
 	ADDQ         $0x08, CX
@@ -2300,21 +3130,21 @@ TEXT ·avx512Log(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
 	VBROADCASTSS constants<>+0(SB), Z0
-	VBROADCASTSS constants<>+108(SB), Z1
-	VBROADCASTSS constants<>+112(SB), Z2
-	VBROADCASTSS constants<>+104(SB), Z3
-	VBROADCASTSS constants<>+92(SB), Z4
-	VBROADCASTSS constants<>+116(SB), Z5
-	VBROADCASTSS constants<>+120(SB), Z6
-	VBROADCASTSS constants<>+124(SB), Z7
-	VBROADCASTSS constants<>+128(SB), Z8
-	VBROADCASTSS constants<>+132(SB), Z9
-	VBROADCASTSS constants<>+84(SB), Z10
-	VBROADCASTSS constants<>+136(SB), Z11
-	VBROADCASTSS constants<>+140(SB), Z12
-	VBROADCASTSS constants<>+144(SB), Z13
-	VBROADCASTSS constants<>+148(SB), Z14
-	VBROADCASTSS constants<>+152(SB), Z15
+	VBROADCASTSS constants<>+112(SB), Z1
+	VBROADCASTSS constants<>+116(SB), Z2
+	VBROADCASTSS constants<>+108(SB), Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+120(SB), Z5
+	VBROADCASTSS constants<>+124(SB), Z6
+	VBROADCASTSS constants<>+128(SB), Z7
+	VBROADCASTSS constants<>+132(SB), Z8
+	VBROADCASTSS constants<>+136(SB), Z9
+	VBROADCASTSS constants<>+36(SB), Z10
+	VBROADCASTSS constants<>+140(SB), Z11
+	VBROADCASTSS constants<>+144(SB), Z12
+	VBROADCASTSS constants<>+148(SB), Z13
+	VBROADCASTSS constants<>+152(SB), Z14
+	VBROADCASTSS constants<>+156(SB), Z15
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x20
@@ -2444,7 +3274,7 @@ TEXT ·avx2Log(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
 	VBROADCASTSS constants<>+0(SB), Y1
-	VBROADCASTSS constants<>+108(SB), Y2
+	VBROADCASTSS constants<>+112(SB), Y2
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x10
@@ -2454,88 +3284,88 @@ whole:
 	VMOVUPS      (CX)(DX*4), Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+104(SB), Y6
+	VBROADCASTSS constants<>+108(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
-	VBROADCASTSS constants<>+92(SB), Y7
+	VBROADCASTSS constants<>+44(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+116(SB), Y8
+	VBROADCASTSS constants<>+120(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+120(SB), Y9
+	VBROADCASTSS constants<>+124(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+124(SB), Y11
+	VBROADCASTSS constants<>+128(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y10
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
-	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+36(SB), Y7
 	VSUBPS       Y7, Y8, Y8
-	VBROADCASTSS constants<>+136(SB), Y7
+	VBROADCASTSS constants<>+140(SB), Y7
 	VADDPS       Y7, Y8, Y7
 	VDIVPS       Y7, Y8, Y7
 	VMULPS       Y7, Y7, Y9
-	VBROADCASTSS constants<>+140(SB), Y11
-	VBROADCASTSS constants<>+144(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+144(SB), Y11
 	VBROADCASTSS constants<>+148(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+152(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+156(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y8, Y9, Y9
 	VFMADD213PS  Y8, Y7, Y9
-	VBROADCASTSS constants<>+132(SB), Y7
+	VBROADCASTSS constants<>+136(SB), Y7
 	VFMADD213PS  Y9, Y10, Y7
-	VBROADCASTSS constants<>+128(SB), Y8
+	VBROADCASTSS constants<>+132(SB), Y8
 	VFMADD213PS  Y7, Y10, Y8
 	VBLENDVPS    Y6, Y8, Y3, Y3
-	VBROADCASTSS constants<>+112(SB), Y6
+	VBROADCASTSS constants<>+116(SB), Y6
 	VBLENDVPS    Y5, Y6, Y3, Y3
 	VBLENDVPS    Y4, Y2, Y3, Y3
 	VMOVUPS      Y3, (AX)(DX*4)
 	VMOVUPS      32(CX)(DX*4), Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+104(SB), Y6
+	VBROADCASTSS constants<>+108(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
-	VBROADCASTSS constants<>+92(SB), Y7
+	VBROADCASTSS constants<>+44(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+116(SB), Y8
+	VBROADCASTSS constants<>+120(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+120(SB), Y9
+	VBROADCASTSS constants<>+124(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+124(SB), Y11
+	VBROADCASTSS constants<>+128(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y10
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
-	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+36(SB), Y7
 	VSUBPS       Y7, Y8, Y8
-	VBROADCASTSS constants<>+136(SB), Y7
+	VBROADCASTSS constants<>+140(SB), Y7
 	VADDPS       Y7, Y8, Y7
 	VDIVPS       Y7, Y8, Y7
 	VMULPS       Y7, Y7, Y9
-	VBROADCASTSS constants<>+140(SB), Y11
-	VBROADCASTSS constants<>+144(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+144(SB), Y11
 	VBROADCASTSS constants<>+148(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+152(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+156(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y8, Y9, Y9
 	VFMADD213PS  Y8, Y7, Y9
-	VBROADCASTSS constants<>+132(SB), Y7
+	VBROADCASTSS constants<>+136(SB), Y7
 	VFMADD213PS  Y9, Y10, Y7
-	VBROADCASTSS constants<>+128(SB), Y8
+	VBROADCASTSS constants<>+132(SB), Y8
 	VFMADD213PS  Y7, Y10, Y8
 	VBLENDVPS    Y6, Y8, Y3, Y3
-	VBROADCASTSS constants<>+112(SB), Y6
+	VBROADCASTSS constants<>+116(SB), Y6
 	VBLENDVPS    Y5, Y6, Y3, Y3
 	VBLENDVPS    Y4, Y2, Y3, Y3
 	VMOVUPS      Y3, 32(AX)(DX*4)
@@ -2555,44 +3385,44 @@ tail:
 	VMASKMOVPS   (CX)(DX*4), Y0, Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+104(SB), Y6
+	VBROADCASTSS constants<>+108(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
-	VBROADCASTSS constants<>+92(SB), Y7
+	VBROADCASTSS constants<>+44(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+116(SB), Y8
+	VBROADCASTSS constants<>+120(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+120(SB), Y9
+	VBROADCASTSS constants<>+124(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+124(SB), Y11
+	VBROADCASTSS constants<>+128(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y10
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
-	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+36(SB), Y7
 	VSUBPS       Y7, Y8, Y8
-	VBROADCASTSS constants<>+136(SB), Y7
+	VBROADCASTSS constants<>+140(SB), Y7
 	VADDPS       Y7, Y8, Y7
 	VDIVPS       Y7, Y8, Y7
 	VMULPS       Y7, Y7, Y9
-	VBROADCASTSS constants<>+140(SB), Y11
-	VBROADCASTSS constants<>+144(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+144(SB), Y11
 	VBROADCASTSS constants<>+148(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+152(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+156(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y8, Y9, Y9
 	VFMADD213PS  Y8, Y7, Y9
-	VBROADCASTSS constants<>+132(SB), Y7
+	VBROADCASTSS constants<>+136(SB), Y7
 	VFMADD213PS  Y9, Y10, Y7
-	VBROADCASTSS constants<>+128(SB), Y8
+	VBROADCASTSS constants<>+132(SB), Y8
 	VFMADD213PS  Y7, Y10, Y8
 	VBLENDVPS    Y6, Y8, Y3, Y3
-	VBROADCASTSS constants<>+112(SB), Y6
+	VBROADCASTSS constants<>+116(SB), Y6
 	VBLENDVPS    Y5, Y6, Y3, Y3
 	VBLENDVPS    Y4, Y2, Y3, Y3
 	VMASKMOVPS   Y3, Y0, (AX)(DX*4)
@@ -2918,6 +3748,188 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512OverDeviation(dst []float32, square []float32, mean []float32, eps float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512OverDeviation(SB), NOSPLIT, $0-76
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         square_base+24(FP), CX
+	MOVQ         mean_base+48(FP), DX
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+40(SB), Z1
+	VBROADCASTSS eps+72(FP), Z2
+	XORQ         BX, BX
+	MOVQ         dst_len+8(FP), SI
+	CMPQ         SI, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS     (AX)(BX*4), Z3
+	VMOVUPS     (DX)(BX*4), Z4
+	VMOVAPS     Z4, Z5
+	VXORPS      Z1, Z5, Z5
+	VMOVUPS     (CX)(BX*4), Z6
+	VFMADD213PS Z6, Z5, Z4
+	VMAXPS      Z4, Z0, Z4
+	VSQRTPS     Z4, Z4
+	VADDPS      Z2, Z4, Z4
+	VDIVPS      Z4, Z3, Z3
+	VMOVUPS     Z3, (AX)(BX*4)
+	VMOVUPS     64(AX)(BX*4), Z3
+	VMOVUPS     64(DX)(BX*4), Z4
+	VMOVAPS     Z4, Z5
+	VXORPS      Z1, Z5, Z5
+	VMOVUPS     64(CX)(BX*4), Z6
+	VFMADD213PS Z6, Z5, Z4
+	VMAXPS      Z4, Z0, Z4
+	VSQRTPS     Z4, Z4
+	VADDPS      Z2, Z4, Z4
+	VDIVPS      Z4, Z3, Z3
+	VMOVUPS     Z3, 64(AX)(BX*4)
+	VMOVUPS     128(AX)(BX*4), Z3
+	VMOVUPS     128(DX)(BX*4), Z4
+	VMOVAPS     Z4, Z5
+	VXORPS      Z1, Z5, Z5
+	VMOVUPS     128(CX)(BX*4), Z6
+	VFMADD213PS Z6, Z5, Z4
+	VMAXPS      Z4, Z0, Z4
+	VSQRTPS     Z4, Z4
+	VADDPS      Z2, Z4, Z4
+	VDIVPS      Z4, Z3, Z3
+	VMOVUPS     Z3, 128(AX)(BX*4)
+	VMOVUPS     192(AX)(BX*4), Z3
+	VMOVUPS     192(DX)(BX*4), Z4
+	VMOVAPS     Z4, Z5
+	VXORPS      Z1, Z5, Z5
+	VMOVUPS     192(CX)(BX*4), Z6
+	VFMADD213PS Z6, Z5, Z4
+	VMAXPS      Z4, Z0, Z4
+	VSQRTPS     Z4, Z4
+	VADDPS      Z2, Z4, Z4
+	VDIVPS      Z4, Z3, Z3
+	VMOVUPS     Z3, 192(AX)(BX*4)
+	ADDQ        $0x40, BX
+	SUBQ        $0x40, SI
+	CMPQ        SI, $0x40
+	JGE         whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, DI
+	BZHIL       SI, DI, DI
+	KMOVW       DI, K1
+	VMOVUPS.Z   (AX)(BX*4), K1, Z3
+	VMOVUPS.Z   (DX)(BX*4), K1, Z4
+	VMOVAPS     Z4, Z5
+	VXORPS      Z1, Z5, Z5
+	VMOVUPS.Z   (CX)(BX*4), K1, Z6
+	VFMADD213PS Z6, Z5, Z4
+	VMAXPS      Z4, Z0, Z4
+	VSQRTPS     Z4, Z4
+	VADDPS      Z2, Z4, Z4
+	VDIVPS      Z4, Z3, Z3
+	VMOVUPS     Z3, K1, (AX)(BX*4)
+	ADDQ        $0x10, BX
+	SUBQ        $0x10, SI
+	JG          tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2OverDeviation(dst []float32, square []float32, mean []float32, eps float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2OverDeviation(SB), NOSPLIT, $0-76
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         square_base+24(FP), CX
+	MOVQ         mean_base+48(FP), DX
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+40(SB), Y2
+	VBROADCASTSS eps+72(FP), Y3
+	XORQ         BX, BX
+	MOVQ         dst_len+8(FP), SI
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (AX)(BX*4), Y4
+	VMOVUPS     (DX)(BX*4), Y5
+	VMOVAPS     Y5, Y6
+	VXORPS      Y2, Y6, Y6
+	VMOVUPS     (CX)(BX*4), Y7
+	VFMADD213PS Y7, Y6, Y5
+	VMAXPS      Y5, Y1, Y5
+	VSQRTPS     Y5, Y5
+	VADDPS      Y3, Y5, Y5
+	VDIVPS      Y5, Y4, Y4
+	VMOVUPS     Y4, (AX)(BX*4)
+	VMOVUPS     32(AX)(BX*4), Y4
+	VMOVUPS     32(DX)(BX*4), Y5
+	VMOVAPS     Y5, Y6
+	VXORPS      Y2, Y6, Y6
+	VMOVUPS     32(CX)(BX*4), Y7
+	VFMADD213PS Y7, Y6, Y5
+	VMAXPS      Y5, Y1, Y5
+	VSQRTPS     Y5, Y5
+	VADDPS      Y3, Y5, Y5
+	VDIVPS      Y5, Y4, Y4
+	VMOVUPS     Y4, 32(AX)(BX*4)
+	VMOVUPS     64(AX)(BX*4), Y4
+	VMOVUPS     64(DX)(BX*4), Y5
+	VMOVAPS     Y5, Y6
+	VXORPS      Y2, Y6, Y6
+	VMOVUPS     64(CX)(BX*4), Y7
+	VFMADD213PS Y7, Y6, Y5
+	VMAXPS      Y5, Y1, Y5
+	VSQRTPS     Y5, Y5
+	VADDPS      Y3, Y5, Y5
+	VDIVPS      Y5, Y4, Y4
+	VMOVUPS     Y4, 64(AX)(BX*4)
+	VMOVUPS     96(AX)(BX*4), Y4
+	VMOVUPS     96(DX)(BX*4), Y5
+	VMOVAPS     Y5, Y6
+	VXORPS      Y2, Y6, Y6
+	VMOVUPS     96(CX)(BX*4), Y7
+	VFMADD213PS Y7, Y6, Y5
+	VMAXPS      Y5, Y1, Y5
+	VSQRTPS     Y5, Y5
+	VADDPS      Y3, Y5, Y5
+	VDIVPS      Y5, Y4, Y4
+	VMOVUPS     Y4, 96(AX)(BX*4)
+	ADDQ        $0x20, BX
+	SUBQ        $0x20, SI
+	CMPQ        SI, $0x20
+	JGE         whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(BX*4), Y0, Y4
+	VMASKMOVPS   (DX)(BX*4), Y0, Y5
+	VMOVAPS      Y5, Y6
+	VXORPS       Y2, Y6, Y6
+	VMASKMOVPS   (CX)(BX*4), Y0, Y7
+	VFMADD213PS  Y7, Y6, Y5
+	VMAXPS       Y5, Y1, Y5
+	VSQRTPS      Y5, Y5
+	VADDPS       Y3, Y5, Y5
+	VDIVPS       Y5, Y4, Y4
+	VMASKMOVPS   Y4, Y0, (AX)(BX*4)
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512ReLU(dst []float32, x []float32)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·avx512ReLU(SB), NOSPLIT, $0-48
@@ -3139,20 +4151,20 @@ TEXT ·avx512RowExp(SB), NOSPLIT, $0-104
 	MOVQ         total_base+24(FP), CX
 	MOVQ         x_base+48(FP), DX
 	MOVQ         top_base+72(FP), BX
-	VBROADCASTSS constants<>+156(SB), Z3
+	VBROADCASTSS constants<>+160(SB), Z3
 	VBROADCASTSS constants<>+0(SB), Z4
-	VBROADCASTSS constants<>+44(SB), Z5
-	VBROADCASTSS constants<>+48(SB), Z6
-	VBROADCASTSS constants<>+52(SB), Z7
-	VBROADCASTSS constants<>+56(SB), Z8
-	VBROADCASTSS constants<>+60(SB), Z9
-	VBROADCASTSS constants<>+64(SB), Z10
-	VBROADCASTSS constants<>+68(SB), Z11
-	VBROADCASTSS constants<>+72(SB), Z12
-	VBROADCASTSS constants<>+76(SB), Z13
-	VBROADCASTSS constants<>+80(SB), Z14
-	VBROADCASTSS constants<>+84(SB), Z15
-	VBROADCASTSS constants<>+88(SB), Z16
+	VBROADCASTSS constants<>+56(SB), Z5
+	VBROADCASTSS constants<>+60(SB), Z6
+	VBROADCASTSS constants<>+64(SB), Z7
+	VBROADCASTSS constants<>+68(SB), Z8
+	VBROADCASTSS constants<>+72(SB), Z9
+	VBROADCASTSS constants<>+76(SB), Z10
+	VBROADCASTSS constants<>+80(SB), Z11
+	VBROADCASTSS constants<>+84(SB), Z12
+	VBROADCASTSS constants<>+88(SB), Z13
+	VBROADCASTSS constants<>+92(SB), Z14
+	VBROADCASTSS constants<>+36(SB), Z15
+	VBROADCASTSS constants<>+96(SB), Z16
 	XORQ         SI, SI
 	XORQ         DI, DI
 	JMP          next
@@ -3301,7 +4313,7 @@ TEXT ·avx2RowExp(SB), NOSPLIT, $0-104
 	MOVQ         total_base+24(FP), CX
 	MOVQ         x_base+48(FP), DX
 	MOVQ         top_base+72(FP), BX
-	VBROADCASTSS constants<>+156(SB), Y6
+	VBROADCASTSS constants<>+160(SB), Y6
 	XORQ         SI, SI
 	XORQ         DI, DI
 	JMP          next
@@ -3321,33 +4333,33 @@ whole:
 	VSUBPS       Y5, Y7, Y7
 	VCMPPS       $0x11, Y6, Y7, Y8
 	VMAXPS       Y7, Y6, Y7
-	VBROADCASTSS constants<>+44(SB), Y9
-	VBROADCASTSS constants<>+48(SB), Y10
+	VBROADCASTSS constants<>+56(SB), Y9
+	VBROADCASTSS constants<>+60(SB), Y10
 	VFMADD213PS  Y10, Y7, Y9
-	VBROADCASTSS constants<>+48(SB), Y10
+	VBROADCASTSS constants<>+60(SB), Y10
 	VSUBPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+56(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y11
 	VFMADD213PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+52(SB), Y7
+	VBROADCASTSS constants<>+64(SB), Y7
 	VFMADD213PS  Y11, Y10, Y7
 	VMULPS       Y7, Y7, Y10
-	VBROADCASTSS constants<>+60(SB), Y11
-	VBROADCASTSS constants<>+64(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+68(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y11
 	VBROADCASTSS constants<>+76(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+88(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+92(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
 	VFMADD213PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+36(SB), Y7
 	VADDPS       Y7, Y11, Y11
-	VBROADCASTSS constants<>+48(SB), Y7
+	VBROADCASTSS constants<>+60(SB), Y7
 	VPSUBD       Y7, Y9, Y9
-	VBROADCASTSS constants<>+88(SB), Y7
+	VBROADCASTSS constants<>+96(SB), Y7
 	VPADDD       Y7, Y9, Y9
 	VPSLLD       $0x17, Y9, Y9
 	VMULPS       Y9, Y11, Y11
@@ -3363,33 +4375,33 @@ whole:
 	VSUBPS       Y5, Y7, Y7
 	VCMPPS       $0x11, Y6, Y7, Y8
 	VMAXPS       Y7, Y6, Y7
-	VBROADCASTSS constants<>+44(SB), Y9
-	VBROADCASTSS constants<>+48(SB), Y10
+	VBROADCASTSS constants<>+56(SB), Y9
+	VBROADCASTSS constants<>+60(SB), Y10
 	VFMADD213PS  Y10, Y7, Y9
-	VBROADCASTSS constants<>+48(SB), Y10
+	VBROADCASTSS constants<>+60(SB), Y10
 	VSUBPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+56(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y11
 	VFMADD213PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+52(SB), Y7
+	VBROADCASTSS constants<>+64(SB), Y7
 	VFMADD213PS  Y11, Y10, Y7
 	VMULPS       Y7, Y7, Y10
-	VBROADCASTSS constants<>+60(SB), Y11
-	VBROADCASTSS constants<>+64(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+68(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y11
 	VBROADCASTSS constants<>+76(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+88(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+92(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
 	VFMADD213PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+36(SB), Y7
 	VADDPS       Y7, Y11, Y11
-	VBROADCASTSS constants<>+48(SB), Y7
+	VBROADCASTSS constants<>+60(SB), Y7
 	VPSUBD       Y7, Y9, Y9
-	VBROADCASTSS constants<>+88(SB), Y7
+	VBROADCASTSS constants<>+96(SB), Y7
 	VPADDD       Y7, Y9, Y9
 	VPSLLD       $0x17, Y9, Y9
 	VMULPS       Y9, Y11, Y11
@@ -3418,33 +4430,33 @@ tail:
 	VSUBPS       Y5, Y7, Y7
 	VCMPPS       $0x11, Y6, Y7, Y8
 	VMAXPS       Y7, Y6, Y7
-	VBROADCASTSS constants<>+44(SB), Y9
-	VBROADCASTSS constants<>+48(SB), Y10
+	VBROADCASTSS constants<>+56(SB), Y9
+	VBROADCASTSS constants<>+60(SB), Y10
 	VFMADD213PS  Y10, Y7, Y9
-	VBROADCASTSS constants<>+48(SB), Y10
+	VBROADCASTSS constants<>+60(SB), Y10
 	VSUBPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+56(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y11
 	VFMADD213PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+52(SB), Y7
+	VBROADCASTSS constants<>+64(SB), Y7
 	VFMADD213PS  Y11, Y10, Y7
 	VMULPS       Y7, Y7, Y10
-	VBROADCASTSS constants<>+60(SB), Y11
-	VBROADCASTSS constants<>+64(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+68(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y11
 	VBROADCASTSS constants<>+76(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+88(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+92(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
 	VFMADD213PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+36(SB), Y7
 	VADDPS       Y7, Y11, Y11
-	VBROADCASTSS constants<>+48(SB), Y7
+	VBROADCASTSS constants<>+60(SB), Y7
 	VPSUBD       Y7, Y9, Y9
-	VBROADCASTSS constants<>+88(SB), Y7
+	VBROADCASTSS constants<>+96(SB), Y7
 	VPADDD       Y7, Y9, Y9
 	VPSLLD       $0x17, Y9, Y9
 	VMULPS       Y9, Y11, Y11
@@ -3468,33 +4480,33 @@ tail:
 	VSUBPS       Y5, Y7, Y7
 	VCMPPS       $0x11, Y6, Y7, Y8
 	VMAXPS       Y7, Y6, Y7
-	VBROADCASTSS constants<>+44(SB), Y9
-	VBROADCASTSS constants<>+48(SB), Y10
+	VBROADCASTSS constants<>+56(SB), Y9
+	VBROADCASTSS constants<>+60(SB), Y10
 	VFMADD213PS  Y10, Y7, Y9
-	VBROADCASTSS constants<>+48(SB), Y10
+	VBROADCASTSS constants<>+60(SB), Y10
 	VSUBPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+56(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y11
 	VFMADD213PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+52(SB), Y7
+	VBROADCASTSS constants<>+64(SB), Y7
 	VFMADD213PS  Y11, Y10, Y7
 	VMULPS       Y7, Y7, Y10
-	VBROADCASTSS constants<>+60(SB), Y11
-	VBROADCASTSS constants<>+64(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+68(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y11
 	VBROADCASTSS constants<>+76(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+88(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+92(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
 	VFMADD213PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+36(SB), Y7
 	VADDPS       Y7, Y11, Y11
-	VBROADCASTSS constants<>+48(SB), Y7
+	VBROADCASTSS constants<>+60(SB), Y7
 	VPSUBD       Y7, Y9, Y9
-	VBROADCASTSS constants<>+88(SB), Y7
+	VBROADCASTSS constants<>+96(SB), Y7
 	VPADDD       Y7, Y9, Y9
 	VPSLLD       $0x17, Y9, Y9
 	VMULPS       Y9, Y11, Y11
@@ -3542,8 +4554,8 @@ TEXT ·avx512RowMax(SB), NOSPLIT, $0-56
 
 row:
 	MOVQ         width+48(FP), SI
-	VBROADCASTSS constants<>+108(SB), Z0
-	VBROADCASTSS constants<>+108(SB), Z1
+	VBROADCASTSS constants<>+112(SB), Z0
+	VBROADCASTSS constants<>+112(SB), Z1
 	CMPQ         SI, $0x40
 	JL           rest
 
@@ -3570,7 +4582,7 @@ tail:
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
 	VMOVUPS.Z    (CX)(DX*4), K1, Z2
-	VBROADCASTSS constants<>+108(SB), Z3
+	VBROADCASTSS constants<>+112(SB), Z3
 	VMOVAPS      Z2, K1, Z3
 	VMAXPS       Z0, Z3, Z0
 	ADDQ         $0x10, DX
@@ -3609,8 +4621,8 @@ TEXT ·avx2RowMax(SB), NOSPLIT, $0-56
 
 row:
 	MOVQ         width+48(FP), SI
-	VBROADCASTSS constants<>+108(SB), Y1
-	VBROADCASTSS constants<>+108(SB), Y2
+	VBROADCASTSS constants<>+112(SB), Y1
+	VBROADCASTSS constants<>+112(SB), Y2
 	CMPQ         SI, $0x20
 	JL           rest
 
@@ -3637,7 +4649,7 @@ tail:
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constants<>+0(SB), Y0, Y0
 	VMASKMOVPS   (CX)(DX*4), Y0, Y3
-	VBROADCASTSS constants<>+108(SB), Y4
+	VBROADCASTSS constants<>+112(SB), Y4
 	VBLENDVPS    Y0, Y3, Y4, Y4
 	VMAXPS       Y1, Y4, Y1
 	ADDQ         $0x08, DX
@@ -3647,7 +4659,7 @@ tail:
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constants<>+0(SB), Y0, Y0
 	VMASKMOVPS   (CX)(DX*4), Y0, Y3
-	VBROADCASTSS constants<>+108(SB), Y4
+	VBROADCASTSS constants<>+112(SB), Y4
 	VBLENDVPS    Y0, Y3, Y4, Y4
 	VMAXPS       Y2, Y4, Y2
 	ADDQ         $0x08, DX
@@ -3679,7 +4691,7 @@ TEXT ·avx512RowScale(SB), NOSPLIT, $0-56
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         scale_base+24(FP), CX
 	VBROADCASTSS constants<>+32(SB), Z1
-	VBROADCASTSS constants<>+92(SB), Z2
+	VBROADCASTSS constants<>+44(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	XORQ         DX, DX
 	XORQ         BX, BX
@@ -3760,7 +4772,7 @@ TEXT ·avx2RowScale(SB), NOSPLIT, $0-56
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         scale_base+24(FP), CX
 	VBROADCASTSS constants<>+32(SB), Y2
-	VBROADCASTSS constants<>+92(SB), Y3
+	VBROADCASTSS constants<>+44(SB), Y3
 	VBROADCASTSS constants<>+0(SB), Y4
 	XORQ         DX, DX
 	XORQ         BX, BX
@@ -4138,8 +5150,8 @@ TEXT ·avx512Sign(SB), NOSPLIT, $0-48
 	MOVQ         x_base+24(FP), CX
 	VBROADCASTSS constants<>+0(SB), Z0
 	VBROADCASTSS constants<>+32(SB), Z1
-	VBROADCASTSS constants<>+84(SB), Z2
-	VBROADCASTSS constants<>+160(SB), Z3
+	VBROADCASTSS constants<>+36(SB), Z2
+	VBROADCASTSS constants<>+40(SB), Z3
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x40
@@ -4224,8 +5236,8 @@ TEXT ·avx2Sign(SB), NOSPLIT, $0-48
 	MOVQ         x_base+24(FP), CX
 	VBROADCASTSS constants<>+0(SB), Y1
 	VBROADCASTSS constants<>+32(SB), Y2
-	VBROADCASTSS constants<>+84(SB), Y3
-	VBROADCASTSS constants<>+160(SB), Y4
+	VBROADCASTSS constants<>+36(SB), Y3
+	VBROADCASTSS constants<>+40(SB), Y4
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x20
@@ -4309,21 +5321,21 @@ TEXT ·avx512SoftmaxTotals(SB), NOSPLIT, $0-48
 	MOVQ         top_base+0(FP), AX
 	MOVQ         total_base+24(FP), CX
 	VBROADCASTSS constants<>+0(SB), Z0
-	VBROADCASTSS constants<>+108(SB), Z1
-	VBROADCASTSS constants<>+112(SB), Z2
-	VBROADCASTSS constants<>+104(SB), Z3
-	VBROADCASTSS constants<>+92(SB), Z4
-	VBROADCASTSS constants<>+116(SB), Z5
-	VBROADCASTSS constants<>+120(SB), Z6
-	VBROADCASTSS constants<>+124(SB), Z7
-	VBROADCASTSS constants<>+128(SB), Z8
-	VBROADCASTSS constants<>+132(SB), Z9
-	VBROADCASTSS constants<>+84(SB), Z10
-	VBROADCASTSS constants<>+136(SB), Z11
-	VBROADCASTSS constants<>+140(SB), Z12
-	VBROADCASTSS constants<>+144(SB), Z13
-	VBROADCASTSS constants<>+148(SB), Z14
-	VBROADCASTSS constants<>+152(SB), Z15
+	VBROADCASTSS constants<>+112(SB), Z1
+	VBROADCASTSS constants<>+116(SB), Z2
+	VBROADCASTSS constants<>+108(SB), Z3
+	VBROADCASTSS constants<>+44(SB), Z4
+	VBROADCASTSS constants<>+120(SB), Z5
+	VBROADCASTSS constants<>+124(SB), Z6
+	VBROADCASTSS constants<>+128(SB), Z7
+	VBROADCASTSS constants<>+132(SB), Z8
+	VBROADCASTSS constants<>+136(SB), Z9
+	VBROADCASTSS constants<>+36(SB), Z10
+	VBROADCASTSS constants<>+140(SB), Z11
+	VBROADCASTSS constants<>+144(SB), Z12
+	VBROADCASTSS constants<>+148(SB), Z13
+	VBROADCASTSS constants<>+152(SB), Z14
+	VBROADCASTSS constants<>+156(SB), Z15
 	XORQ         DX, DX
 	MOVQ         top_len+8(FP), BX
 	CMPQ         BX, $0x20
@@ -4475,49 +5487,49 @@ whole:
 	VMOVUPS      (CX)(DX*4), Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+104(SB), Y6
+	VBROADCASTSS constants<>+108(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
-	VBROADCASTSS constants<>+92(SB), Y7
+	VBROADCASTSS constants<>+44(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+116(SB), Y8
+	VBROADCASTSS constants<>+120(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+120(SB), Y9
+	VBROADCASTSS constants<>+124(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+124(SB), Y11
+	VBROADCASTSS constants<>+128(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y10
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
-	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+36(SB), Y7
 	VSUBPS       Y7, Y8, Y8
-	VBROADCASTSS constants<>+136(SB), Y7
+	VBROADCASTSS constants<>+140(SB), Y7
 	VADDPS       Y7, Y8, Y7
 	VDIVPS       Y7, Y8, Y7
 	VMULPS       Y7, Y7, Y9
-	VBROADCASTSS constants<>+140(SB), Y11
-	VBROADCASTSS constants<>+144(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+144(SB), Y11
 	VBROADCASTSS constants<>+148(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+152(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+156(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y8, Y9, Y9
 	VFMADD213PS  Y8, Y7, Y9
-	VBROADCASTSS constants<>+132(SB), Y7
+	VBROADCASTSS constants<>+136(SB), Y7
 	VFMADD213PS  Y9, Y10, Y7
-	VBROADCASTSS constants<>+128(SB), Y8
+	VBROADCASTSS constants<>+132(SB), Y8
 	VFMADD213PS  Y7, Y10, Y8
 	VBLENDVPS    Y6, Y8, Y3, Y6
-	VBROADCASTSS constants<>+112(SB), Y7
+	VBROADCASTSS constants<>+116(SB), Y7
 	VBLENDVPS    Y5, Y7, Y6, Y5
-	VBROADCASTSS constants<>+108(SB), Y6
+	VBROADCASTSS constants<>+112(SB), Y6
 	VBLENDVPS    Y4, Y6, Y5, Y4
 	VADDPS       Y4, Y2, Y2
-	VBROADCASTSS constants<>+84(SB), Y4
+	VBROADCASTSS constants<>+36(SB), Y4
 	VDIVPS       Y3, Y4, Y4
 	VMOVUPS      Y2, (AX)(DX*4)
 	VMOVUPS      Y4, (CX)(DX*4)
@@ -4525,49 +5537,49 @@ whole:
 	VMOVUPS      32(CX)(DX*4), Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+104(SB), Y6
+	VBROADCASTSS constants<>+108(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
-	VBROADCASTSS constants<>+92(SB), Y7
+	VBROADCASTSS constants<>+44(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+116(SB), Y8
+	VBROADCASTSS constants<>+120(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+120(SB), Y9
+	VBROADCASTSS constants<>+124(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+124(SB), Y11
+	VBROADCASTSS constants<>+128(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y10
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
-	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+36(SB), Y7
 	VSUBPS       Y7, Y8, Y8
-	VBROADCASTSS constants<>+136(SB), Y7
+	VBROADCASTSS constants<>+140(SB), Y7
 	VADDPS       Y7, Y8, Y7
 	VDIVPS       Y7, Y8, Y7
 	VMULPS       Y7, Y7, Y9
-	VBROADCASTSS constants<>+140(SB), Y11
-	VBROADCASTSS constants<>+144(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+144(SB), Y11
 	VBROADCASTSS constants<>+148(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+152(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+156(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y8, Y9, Y9
 	VFMADD213PS  Y8, Y7, Y9
-	VBROADCASTSS constants<>+132(SB), Y7
+	VBROADCASTSS constants<>+136(SB), Y7
 	VFMADD213PS  Y9, Y10, Y7
-	VBROADCASTSS constants<>+128(SB), Y8
+	VBROADCASTSS constants<>+132(SB), Y8
 	VFMADD213PS  Y7, Y10, Y8
 	VBLENDVPS    Y6, Y8, Y3, Y6
-	VBROADCASTSS constants<>+112(SB), Y7
+	VBROADCASTSS constants<>+116(SB), Y7
 	VBLENDVPS    Y5, Y7, Y6, Y5
-	VBROADCASTSS constants<>+108(SB), Y6
+	VBROADCASTSS constants<>+112(SB), Y6
 	VBLENDVPS    Y4, Y6, Y5, Y4
 	VADDPS       Y4, Y2, Y2
-	VBROADCASTSS constants<>+84(SB), Y4
+	VBROADCASTSS constants<>+36(SB), Y4
 	VDIVPS       Y3, Y4, Y4
 	VMOVUPS      Y2, 32(AX)(DX*4)
 	VMOVUPS      Y4, 32(CX)(DX*4)
@@ -4588,49 +5600,49 @@ tail:
 	VMASKMOVPS   (CX)(DX*4), Y0, Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+104(SB), Y6
+	VBROADCASTSS constants<>+108(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
-	VBROADCASTSS constants<>+92(SB), Y7
+	VBROADCASTSS constants<>+44(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+116(SB), Y8
+	VBROADCASTSS constants<>+120(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+120(SB), Y9
+	VBROADCASTSS constants<>+124(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+124(SB), Y11
+	VBROADCASTSS constants<>+128(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y10
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
-	VBROADCASTSS constants<>+84(SB), Y7
+	VBROADCASTSS constants<>+36(SB), Y7
 	VSUBPS       Y7, Y8, Y8
-	VBROADCASTSS constants<>+136(SB), Y7
+	VBROADCASTSS constants<>+140(SB), Y7
 	VADDPS       Y7, Y8, Y7
 	VDIVPS       Y7, Y8, Y7
 	VMULPS       Y7, Y7, Y9
-	VBROADCASTSS constants<>+140(SB), Y11
-	VBROADCASTSS constants<>+144(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+144(SB), Y11
 	VBROADCASTSS constants<>+148(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+152(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+156(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y8, Y9, Y9
 	VFMADD213PS  Y8, Y7, Y9
-	VBROADCASTSS constants<>+132(SB), Y7
+	VBROADCASTSS constants<>+136(SB), Y7
 	VFMADD213PS  Y9, Y10, Y7
-	VBROADCASTSS constants<>+128(SB), Y8
+	VBROADCASTSS constants<>+132(SB), Y8
 	VFMADD213PS  Y7, Y10, Y8
 	VBLENDVPS    Y6, Y8, Y3, Y6
-	VBROADCASTSS constants<>+112(SB), Y7
+	VBROADCASTSS constants<>+116(SB), Y7
 	VBLENDVPS    Y5, Y7, Y6, Y5
-	VBROADCASTSS constants<>+108(SB), Y6
+	VBROADCASTSS constants<>+112(SB), Y6
 	VBLENDVPS    Y4, Y6, Y5, Y4
 	VADDPS       Y4, Y2, Y2
-	VBROADCASTSS constants<>+84(SB), Y4
+	VBROADCASTSS constants<>+36(SB), Y4
 	VDIVPS       Y3, Y4, Y4
 	VMASKMOVPS   Y2, Y0, (AX)(DX*4)
 	VMASKMOVPS   Y4, Y0, (CX)(DX*4)
@@ -5292,20 +6304,20 @@ TEXT ·avx512Tanh(SB), NOSPLIT, $0-48
 	MOVQ         x_base+24(FP), CX
 	VBROADCASTSS constants<>+164(SB), Z0
 	VBROADCASTSS constants<>+32(SB), Z1
-	VBROADCASTSS constants<>+44(SB), Z2
-	VBROADCASTSS constants<>+48(SB), Z3
-	VBROADCASTSS constants<>+88(SB), Z4
-	VBROADCASTSS constants<>+52(SB), Z5
-	VBROADCASTSS constants<>+56(SB), Z6
-	VBROADCASTSS constants<>+60(SB), Z7
-	VBROADCASTSS constants<>+64(SB), Z8
-	VBROADCASTSS constants<>+68(SB), Z9
-	VBROADCASTSS constants<>+72(SB), Z10
-	VBROADCASTSS constants<>+76(SB), Z11
-	VBROADCASTSS constants<>+80(SB), Z12
-	VBROADCASTSS constants<>+84(SB), Z13
-	VBROADCASTSS constants<>+136(SB), Z14
-	VBROADCASTSS constants<>+160(SB), Z15
+	VBROADCASTSS constants<>+56(SB), Z2
+	VBROADCASTSS constants<>+60(SB), Z3
+	VBROADCASTSS constants<>+96(SB), Z4
+	VBROADCASTSS constants<>+64(SB), Z5
+	VBROADCASTSS constants<>+68(SB), Z6
+	VBROADCASTSS constants<>+72(SB), Z7
+	VBROADCASTSS constants<>+76(SB), Z8
+	VBROADCASTSS constants<>+80(SB), Z9
+	VBROADCASTSS constants<>+84(SB), Z10
+	VBROADCASTSS constants<>+88(SB), Z11
+	VBROADCASTSS constants<>+92(SB), Z12
+	VBROADCASTSS constants<>+36(SB), Z13
+	VBROADCASTSS constants<>+140(SB), Z14
+	VBROADCASTSS constants<>+40(SB), Z15
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x20
@@ -5430,10 +6442,10 @@ TEXT ·avx2Tanh(SB), NOSPLIT, $0-48
 	MOVQ         x_base+24(FP), CX
 	VBROADCASTSS constants<>+164(SB), Y1
 	VBROADCASTSS constants<>+32(SB), Y2
-	VBROADCASTSS constants<>+44(SB), Y3
-	VBROADCASTSS constants<>+48(SB), Y4
-	VBROADCASTSS constants<>+88(SB), Y5
-	VBROADCASTSS constants<>+52(SB), Y6
+	VBROADCASTSS constants<>+56(SB), Y3
+	VBROADCASTSS constants<>+60(SB), Y4
+	VBROADCASTSS constants<>+96(SB), Y5
+	VBROADCASTSS constants<>+64(SB), Y6
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x10
@@ -5453,29 +6465,29 @@ whole:
 	VPADDD       Y5, Y10, Y10
 	VPSLLD       $0x17, Y10, Y10
 	VSUBPS       Y4, Y9, Y9
-	VBROADCASTSS constants<>+56(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y11
 	VFMADD213PS  Y8, Y9, Y11
 	VFMADD213PS  Y11, Y6, Y9
 	VMULPS       Y9, Y9, Y8
-	VBROADCASTSS constants<>+60(SB), Y11
-	VBROADCASTSS constants<>+64(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
-	VBROADCASTSS constants<>+68(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+72(SB), Y11
 	VBROADCASTSS constants<>+76(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+88(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+92(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
 	VFMADD213PS  Y9, Y8, Y11
-	VBROADCASTSS constants<>+84(SB), Y8
+	VBROADCASTSS constants<>+36(SB), Y8
 	VSUBPS       Y8, Y10, Y8
 	VFMADD213PS  Y8, Y10, Y11
-	VBROADCASTSS constants<>+136(SB), Y8
+	VBROADCASTSS constants<>+140(SB), Y8
 	VADDPS       Y8, Y11, Y8
 	VDIVPS       Y8, Y11, Y11
-	VBROADCASTSS constants<>+160(SB), Y8
+	VBROADCASTSS constants<>+40(SB), Y8
 	VANDPS       Y8, Y7, Y7
 	VXORPS       Y7, Y11, Y11
 	VMOVUPS      Y11, (AX)(DX*4)
@@ -5492,29 +6504,29 @@ whole:
 	VPADDD       Y5, Y10, Y10
 	VPSLLD       $0x17, Y10, Y10
 	VSUBPS       Y4, Y9, Y9
-	VBROADCASTSS constants<>+56(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y11
 	VFMADD213PS  Y8, Y9, Y11
 	VFMADD213PS  Y11, Y6, Y9
 	VMULPS       Y9, Y9, Y8
-	VBROADCASTSS constants<>+60(SB), Y11
-	VBROADCASTSS constants<>+64(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
-	VBROADCASTSS constants<>+68(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+72(SB), Y11
 	VBROADCASTSS constants<>+76(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+88(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+92(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
 	VFMADD213PS  Y9, Y8, Y11
-	VBROADCASTSS constants<>+84(SB), Y8
+	VBROADCASTSS constants<>+36(SB), Y8
 	VSUBPS       Y8, Y10, Y8
 	VFMADD213PS  Y8, Y10, Y11
-	VBROADCASTSS constants<>+136(SB), Y8
+	VBROADCASTSS constants<>+140(SB), Y8
 	VADDPS       Y8, Y11, Y8
 	VDIVPS       Y8, Y11, Y11
-	VBROADCASTSS constants<>+160(SB), Y8
+	VBROADCASTSS constants<>+40(SB), Y8
 	VANDPS       Y8, Y7, Y7
 	VXORPS       Y7, Y11, Y11
 	VMOVUPS      Y11, 32(AX)(DX*4)
@@ -5544,29 +6556,29 @@ tail:
 	VPADDD       Y5, Y10, Y10
 	VPSLLD       $0x17, Y10, Y10
 	VSUBPS       Y4, Y9, Y9
-	VBROADCASTSS constants<>+56(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y11
 	VFMADD213PS  Y8, Y9, Y11
 	VFMADD213PS  Y11, Y6, Y9
 	VMULPS       Y9, Y9, Y8
-	VBROADCASTSS constants<>+60(SB), Y11
-	VBROADCASTSS constants<>+64(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
-	VBROADCASTSS constants<>+68(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
-	VBROADCASTSS constants<>+72(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+72(SB), Y11
 	VBROADCASTSS constants<>+76(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+88(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+92(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
 	VFMADD213PS  Y9, Y8, Y11
-	VBROADCASTSS constants<>+84(SB), Y8
+	VBROADCASTSS constants<>+36(SB), Y8
 	VSUBPS       Y8, Y10, Y8
 	VFMADD213PS  Y8, Y10, Y11
-	VBROADCASTSS constants<>+136(SB), Y8
+	VBROADCASTSS constants<>+140(SB), Y8
 	VADDPS       Y8, Y11, Y8
 	VDIVPS       Y8, Y11, Y11
-	VBROADCASTSS constants<>+160(SB), Y8
+	VBROADCASTSS constants<>+40(SB), Y8
 	VANDPS       Y8, Y7, Y7
 	VXORPS       Y7, Y11, Y11
 	VMASKMOVPS   Y11, Y0, (AX)(DX*4)
@@ -5584,8 +6596,8 @@ TEXT ·avx512TanhGrad(SB), NOSPLIT, $0-72
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         grad_base+24(FP), CX
 	MOVQ         y_base+48(FP), DX
-	VBROADCASTSS constants<>+160(SB), Z0
-	VBROADCASTSS constants<>+84(SB), Z1
+	VBROADCASTSS constants<>+40(SB), Z0
+	VBROADCASTSS constants<>+36(SB), Z1
 	XORQ         BX, BX
 	MOVQ         dst_len+8(FP), SI
 	CMPQ         SI, $0x40
@@ -5654,8 +6666,8 @@ TEXT ·avx2TanhGrad(SB), NOSPLIT, $0-72
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         grad_base+24(FP), CX
 	MOVQ         y_base+48(FP), DX
-	VBROADCASTSS constants<>+160(SB), Y1
-	VBROADCASTSS constants<>+84(SB), Y2
+	VBROADCASTSS constants<>+40(SB), Y1
+	VBROADCASTSS constants<>+36(SB), Y2
 	XORQ         BX, BX
 	MOVQ         dst_len+8(FP), SI
 	CMPQ         SI, $0x20
@@ -5710,6 +6722,164 @@ tail:
 	VFMADD213PS  Y2, Y5, Y4
 	VMULPS       Y4, Y3, Y3
 	VMASKMOVPS   Y3, Y0, (AX)(BX*4)
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512TimesRootRatio(dst []float32, x []float32, y []float32, eps float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512TimesRootRatio(SB), NOSPLIT, $0-76
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         y_base+48(FP), DX
+	VBROADCASTSS eps+72(FP), Z0
+	XORQ         BX, BX
+	MOVQ         dst_len+8(FP), SI
+	CMPQ         SI, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS (AX)(BX*4), Z1
+	VMOVUPS (CX)(BX*4), Z2
+	VADDPS  Z0, Z2, Z2
+	VMOVUPS (DX)(BX*4), Z3
+	VADDPS  Z0, Z3, Z3
+	VDIVPS  Z3, Z2, Z2
+	VSQRTPS Z2, Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, (AX)(BX*4)
+	VMOVUPS 64(AX)(BX*4), Z1
+	VMOVUPS 64(CX)(BX*4), Z2
+	VADDPS  Z0, Z2, Z2
+	VMOVUPS 64(DX)(BX*4), Z3
+	VADDPS  Z0, Z3, Z3
+	VDIVPS  Z3, Z2, Z2
+	VSQRTPS Z2, Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 64(AX)(BX*4)
+	VMOVUPS 128(AX)(BX*4), Z1
+	VMOVUPS 128(CX)(BX*4), Z2
+	VADDPS  Z0, Z2, Z2
+	VMOVUPS 128(DX)(BX*4), Z3
+	VADDPS  Z0, Z3, Z3
+	VDIVPS  Z3, Z2, Z2
+	VSQRTPS Z2, Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 128(AX)(BX*4)
+	VMOVUPS 192(AX)(BX*4), Z1
+	VMOVUPS 192(CX)(BX*4), Z2
+	VADDPS  Z0, Z2, Z2
+	VMOVUPS 192(DX)(BX*4), Z3
+	VADDPS  Z0, Z3, Z3
+	VDIVPS  Z3, Z2, Z2
+	VSQRTPS Z2, Z2
+	VMULPS  Z2, Z1, Z1
+	VMOVUPS Z1, 192(AX)(BX*4)
+	ADDQ    $0x40, BX
+	SUBQ    $0x40, SI
+	CMPQ    SI, $0x40
+	JGE     whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, DI
+	BZHIL     SI, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (AX)(BX*4), K1, Z1
+	VMOVUPS.Z (CX)(BX*4), K1, Z2
+	VADDPS    Z0, Z2, Z2
+	VMOVUPS.Z (DX)(BX*4), K1, Z3
+	VADDPS    Z0, Z3, Z3
+	VDIVPS    Z3, Z2, Z2
+	VSQRTPS   Z2, Z2
+	VMULPS    Z2, Z1, Z1
+	VMOVUPS   Z1, K1, (AX)(BX*4)
+	ADDQ      $0x10, BX
+	SUBQ      $0x10, SI
+	JG        tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2TimesRootRatio(dst []float32, x []float32, y []float32, eps float32)
+// Requires: AVX, AVX2
+TEXT ·avx2TimesRootRatio(SB), NOSPLIT, $0-76
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         y_base+48(FP), DX
+	VBROADCASTSS eps+72(FP), Y1
+	XORQ         BX, BX
+	MOVQ         dst_len+8(FP), SI
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS (AX)(BX*4), Y2
+	VMOVUPS (CX)(BX*4), Y3
+	VADDPS  Y1, Y3, Y3
+	VMOVUPS (DX)(BX*4), Y4
+	VADDPS  Y1, Y4, Y4
+	VDIVPS  Y4, Y3, Y3
+	VSQRTPS Y3, Y3
+	VMULPS  Y3, Y2, Y2
+	VMOVUPS Y2, (AX)(BX*4)
+	VMOVUPS 32(AX)(BX*4), Y2
+	VMOVUPS 32(CX)(BX*4), Y3
+	VADDPS  Y1, Y3, Y3
+	VMOVUPS 32(DX)(BX*4), Y4
+	VADDPS  Y1, Y4, Y4
+	VDIVPS  Y4, Y3, Y3
+	VSQRTPS Y3, Y3
+	VMULPS  Y3, Y2, Y2
+	VMOVUPS Y2, 32(AX)(BX*4)
+	VMOVUPS 64(AX)(BX*4), Y2
+	VMOVUPS 64(CX)(BX*4), Y3
+	VADDPS  Y1, Y3, Y3
+	VMOVUPS 64(DX)(BX*4), Y4
+	VADDPS  Y1, Y4, Y4
+	VDIVPS  Y4, Y3, Y3
+	VSQRTPS Y3, Y3
+	VMULPS  Y3, Y2, Y2
+	VMOVUPS Y2, 64(AX)(BX*4)
+	VMOVUPS 96(AX)(BX*4), Y2
+	VMOVUPS 96(CX)(BX*4), Y3
+	VADDPS  Y1, Y3, Y3
+	VMOVUPS 96(DX)(BX*4), Y4
+	VADDPS  Y1, Y4, Y4
+	VDIVPS  Y4, Y3, Y3
+	VSQRTPS Y3, Y3
+	VMULPS  Y3, Y2, Y2
+	VMOVUPS Y2, 96(AX)(BX*4)
+	ADDQ    $0x20, BX
+	SUBQ    $0x20, SI
+	CMPQ    SI, $0x20
+	JGE     whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(BX*4), Y0, Y2
+	VMASKMOVPS   (CX)(BX*4), Y0, Y3
+	VADDPS       Y1, Y3, Y3
+	VMASKMOVPS   (DX)(BX*4), Y0, Y4
+	VADDPS       Y1, Y4, Y4
+	VDIVPS       Y4, Y3, Y3
+	VSQRTPS      Y3, Y3
+	VMULPS       Y3, Y2, Y2
+	VMASKMOVPS   Y2, Y0, (AX)(BX*4)
 	ADDQ         $0x08, BX
 	SUBQ         $0x08, SI
 	JG           tail

@@ -8,8 +8,16 @@ func dispatchAbs(dst, x []float32) {
 	portableAbs(dst, x)
 }
 
+func dispatchAdamaxStep(w, peak, mean, grad []float32, beta, eps, a float32) {
+	portableAdamaxStep(w, peak, mean, grad, beta, eps, a)
+}
+
 func dispatchAdd(dst, x []float32) {
 	portableAdd(dst, x)
+}
+
+func dispatchAddOverRoot(dst []float32, a float32, x, square []float32, eps float32) {
+	portableAddOverRoot(dst, a, x, square, eps)
 }
 
 func dispatchAddScalar(dst []float32, a float32) {
@@ -18,6 +26,18 @@ func dispatchAddScalar(dst []float32, a float32) {
 
 func dispatchAddScaled(dst []float32, a float32, x []float32) {
 	portableAddScaled(dst, a, x)
+}
+
+func dispatchAddScaledSign(dst []float32, a float32, x []float32) {
+	portableAddScaledSign(dst, a, x)
+}
+
+func dispatchBlend(dst []float32, a, b float32, x []float32) {
+	portableBlend(dst, a, b, x)
+}
+
+func dispatchBlendSquare(dst []float32, a, b float32, x []float32) {
+	portableBlendSquare(dst, a, b, x)
 }
 
 func dispatchClamp(dst []float32, lo, hi float32) {
@@ -88,6 +108,10 @@ func dispatchMulTo(dst, x, y []float32) {
 	portableMulTo(dst, x, y)
 }
 
+func dispatchOverDeviation(dst, square, mean []float32, eps float32) {
+	portableOverDeviation(dst, square, mean, eps)
+}
+
 func dispatchReLU(dst, x []float32) {
 	portableReLU(dst, x)
 }
@@ -154,4 +178,8 @@ func dispatchTanh(dst, x []float32) {
 
 func dispatchTanhGrad(dst, grad, y []float32) {
 	portableTanhGrad(dst, grad, y)
+}
+
+func dispatchTimesRootRatio(dst, x, y []float32, eps float32) {
+	portableTimesRootRatio(dst, x, y, eps)
 }

@@ -22,6 +22,30 @@ func portableAbs(dst, x []float32) {
 }
 
 //go:noinline
+func portableAdamaxStep(w, peak, mean, grad []float32, beta, eps, a float32) {
+	c1_ := int32(0x7fffffff)
+	peak = peak[:len(w)]
+	mean = mean[:len(w)]
+	grad = grad[:len(w)]
+	for i_ := range w {
+		v0_ := peak[i_]
+		v1_ := float32(beta * v0_)
+		v2_ := grad[i_]
+		v3_ := int32(math.Float32bits(v2_))
+		v4_ := v3_ & c1_
+		v5_ := math.Float32frombits(uint32(v4_))
+		v6_ := v5_ + eps
+		v7_ := pick(v1_ > v6_, v1_, v6_)
+		v8_ := mean[i_]
+		v9_ := v8_ / v7_
+		v10_ := w[i_]
+		v11_ := FMA32(a, v9_, v10_)
+		peak[i_] = v7_
+		w[i_] = v11_
+	}
+}
+
+//go:noinline
 func portableAdd(dst, x []float32) {
 	x = x[:len(dst)]
 	for i_ := range dst {
@@ -29,6 +53,22 @@ func portableAdd(dst, x []float32) {
 		v1_ := x[i_]
 		v2_ := v0_ + v1_
 		dst[i_] = v2_
+	}
+}
+
+//go:noinline
+func portableAddOverRoot(dst []float32, a float32, x, square []float32, eps float32) {
+	x = x[:len(dst)]
+	square = square[:len(dst)]
+	for i_ := range dst {
+		v0_ := x[i_]
+		v1_ := square[i_]
+		v2_ := float32(math.Sqrt(float64(v1_)))
+		v3_ := v2_ + eps
+		v4_ := v0_ / v3_
+		v5_ := dst[i_]
+		v6_ := FMA32(a, v4_, v5_)
+		dst[i_] = v6_
 	}
 }
 
@@ -49,6 +89,72 @@ func portableAddScaled(dst []float32, a float32, x []float32) {
 		v1_ := dst[i_]
 		v2_ := FMA32(a, v0_, v1_)
 		dst[i_] = v2_
+	}
+}
+
+//go:noinline
+func portableAddScaledSign(dst []float32, a float32, x []float32) {
+	c1_ := constant(0x00000000) // 0
+	c2_ := int32(0x7fffffff)
+	c3_ := constant(0x3f800000) // 1
+	c4_ := int32(-0x80000000)
+	x = x[:len(dst)]
+	for i_ := range dst {
+		v0_ := x[i_]
+		v1_ := int32(math.Float32bits(v0_))
+		v2_ := v1_ & c2_
+		v3_ := math.Float32frombits(uint32(v2_))
+		v4_ := c1_ < v3_
+		v5_ := int32(math.Float32bits(c3_))
+		v6_ := int32(math.Float32bits(v0_))
+		v7_ := v6_ & c4_
+		v8_ := v5_ ^ v7_
+		v9_ := math.Float32frombits(uint32(v8_))
+		v10_ := pick(v4_, v9_, v0_)
+		v11_ := dst[i_]
+		v12_ := FMA32(a, v10_, v11_)
+		dst[i_] = v12_
+	}
+}
+
+//go:noinline
+func portableBlend(dst []float32, a, b float32, x []float32) {
+	c2_ := int32(0x7fffffff)
+	c3_ := constant(0x00800000) // 1.1754944e-38
+	c4_ := constant(0x00000000) // 0
+	x = x[:len(dst)]
+	for i_ := range dst {
+		v0_ := x[i_]
+		v1_ := dst[i_]
+		v2_ := float32(a * v1_)
+		v3_ := FMA32(b, v0_, v2_)
+		v4_ := int32(math.Float32bits(v3_))
+		v5_ := v4_ & c2_
+		v6_ := math.Float32frombits(uint32(v5_))
+		v7_ := v6_ < c3_
+		v8_ := pick(v7_, c4_, v3_)
+		dst[i_] = v8_
+	}
+}
+
+//go:noinline
+func portableBlendSquare(dst []float32, a, b float32, x []float32) {
+	c2_ := int32(0x7fffffff)
+	c3_ := constant(0x00800000) // 1.1754944e-38
+	c4_ := constant(0x00000000) // 0
+	x = x[:len(dst)]
+	for i_ := range dst {
+		v0_ := x[i_]
+		v1_ := float32(b * v0_)
+		v2_ := dst[i_]
+		v3_ := float32(a * v2_)
+		v4_ := FMA32(v1_, v0_, v3_)
+		v5_ := int32(math.Float32bits(v4_))
+		v6_ := v5_ & c2_
+		v7_ := math.Float32frombits(uint32(v6_))
+		v8_ := v7_ < c3_
+		v9_ := pick(v8_, c4_, v4_)
+		dst[i_] = v9_
 	}
 }
 
@@ -353,6 +459,28 @@ func portableMulTo(dst, x, y []float32) {
 		v1_ := y[i_]
 		v2_ := float32(v0_ * v1_)
 		dst[i_] = v2_
+	}
+}
+
+//go:noinline
+func portableOverDeviation(dst, square, mean []float32, eps float32) {
+	c0_ := constant(0x00000000) // 0
+	c1_ := int32(-0x80000000)
+	square = square[:len(dst)]
+	mean = mean[:len(dst)]
+	for i_ := range dst {
+		v0_ := dst[i_]
+		v1_ := mean[i_]
+		v2_ := int32(math.Float32bits(v1_))
+		v3_ := v2_ ^ c1_
+		v4_ := math.Float32frombits(uint32(v3_))
+		v5_ := square[i_]
+		v6_ := FMA32(v4_, v1_, v5_)
+		v7_ := pick(c0_ > v6_, c0_, v6_)
+		v8_ := float32(math.Sqrt(float64(v7_)))
+		v9_ := v8_ + eps
+		v10_ := v0_ / v9_
+		dst[i_] = v10_
 	}
 }
 
@@ -703,5 +831,22 @@ func portableTanhGrad(dst, grad, y []float32) {
 		v5_ := FMA32(v4_, v1_, c1_)
 		v6_ := float32(v0_ * v5_)
 		dst[i_] = v6_
+	}
+}
+
+//go:noinline
+func portableTimesRootRatio(dst, x, y []float32, eps float32) {
+	x = x[:len(dst)]
+	y = y[:len(dst)]
+	for i_ := range dst {
+		v0_ := dst[i_]
+		v1_ := x[i_]
+		v2_ := v1_ + eps
+		v3_ := y[i_]
+		v4_ := v3_ + eps
+		v5_ := v2_ / v4_
+		v6_ := float32(math.Sqrt(float64(v5_)))
+		v7_ := float32(v0_ * v6_)
+		dst[i_] = v7_
 	}
 }

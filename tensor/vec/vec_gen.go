@@ -9,9 +9,19 @@ func Abs(dst, x []float32) {
 	kernel.Abs(dst, x)
 }
 
+// AdamaxStep sets peak = max(beta*peak, |grad| + eps), and then w += a * mean / peak.
+func AdamaxStep(w, peak, mean, grad []float32, beta, eps, a float32) {
+	kernel.AdamaxStep(w, peak, mean, grad, beta, eps, a)
+}
+
 // Add sets dst += x.
 func Add(dst, x []float32) {
 	kernel.Add(dst, x)
+}
+
+// AddOverRoot sets dst += a * x / (sqrt(square) + eps).
+func AddOverRoot(dst []float32, a float32, x, square []float32, eps float32) {
+	kernel.AddOverRoot(dst, a, x, square, eps)
 }
 
 // AddScalar sets dst += a.
@@ -22,6 +32,21 @@ func AddScalar(dst []float32, a float32) {
 // AddScaled sets dst += a*x, rounding once.
 func AddScaled(dst []float32, a float32, x []float32) {
 	kernel.AddScaled(dst, a, x)
+}
+
+// AddScaledSign adds a to dst where x > 0, and subtracts it where x < 0.
+func AddScaledSign(dst []float32, a float32, x []float32) {
+	kernel.AddScaledSign(dst, a, x)
+}
+
+// Blend sets dst = a*dst + b*x, and denormal results to 0: one step of a moving average.
+func Blend(dst []float32, a, b float32, x []float32) {
+	kernel.Blend(dst, a, b, x)
+}
+
+// BlendSquare sets dst = a*dst + b*x*x, and denormal results to 0.
+func BlendSquare(dst []float32, a, b float32, x []float32) {
+	kernel.BlendSquare(dst, a, b, x)
 }
 
 // Clamp brings dst within [lo, hi]. A NaN stays.
@@ -83,6 +108,11 @@ func Mul(dst, x []float32) {
 // MulTo sets dst = x * y.
 func MulTo(dst, x, y []float32) {
 	kernel.MulTo(dst, x, y)
+}
+
+// OverDeviation sets dst /= sqrt(square - mean*mean) + eps, taking a negative difference as 0.
+func OverDeviation(dst, square, mean []float32, eps float32) {
+	kernel.OverDeviation(dst, square, mean, eps)
 }
 
 // ReLU sets dst to 0 where x < 0, and to x elsewhere.
@@ -148,4 +178,9 @@ func Tanh(dst, x []float32) {
 // TanhGrad sets dst = grad * (1 - y*y), for Tanh's output y.
 func TanhGrad(dst, grad, y []float32) {
 	kernel.TanhGrad(dst, grad, y)
+}
+
+// TimesRootRatio sets dst *= sqrt((x + eps) / (y + eps)).
+func TimesRootRatio(dst, x, y []float32, eps float32) {
+	kernel.TimesRootRatio(dst, x, y, eps)
 }
