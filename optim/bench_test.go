@@ -1,0 +1,79 @@
+package optim_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/raw"
+	"github.com/lockstep/lockstep/optim"
+	"github.com/lockstep/lockstep/tensor"
+	"github.com/lockstep/lockstep/tensor/random"
+)
+
+// ready hands out a gradient that is already there, so that only the update is timed.
+type ready []float32
+
+func (r ready) Gradient(context.Context, []float32) (optim.Evaluation, error) {
+	return optim.Evaluation{Loss: 1, Gradient: r, Weight: 256}, nil
+}
+
+// BenchmarkStep is Lockstep's side of bench/peers/optimizers.py: one update on one thread.
+func BenchmarkStep(b *testing.B) {
+	cases := map[string]map[string]any{
+		"sgd+momentum": {"name": "sgd", "momentum": 0.9},
+		"adam+amsgrad": {"name": "adam", "amsgrad": true},
+	}
+	for _, entry := range optim.List() {
+		if !searches(entry) {
+			cases[entry.Name] = map[string]any{"name": entry.Name}
+		}
+	}
+	for _, size := range []int{250_000, 6_000_000} {
+		for _, name := range slices.Sorted(maps.Keys(cases)) {
+			b.Run(fmt.Sprintf("%d/%s", size, name), func(b *testing.B) { benchmarkStep(b, cases[name], size) })
+		}
+	}
+}
+
+func searches(entry optim.Entry) bool {
+	return slices.ContainsFunc(entry.Options, func(o optim.Option) bool { return o.Key == "wolfe" })
+}
+
+func benchmarkStep(b *testing.B, options map[string]any, size int) {
+	var job optim.Job
+	for i := range 4 {
+		job.Parameters = append(job.Parameters, tensor.Info{Name: fmt.Sprint(i), Type: tensor.Float32, Shape: []int{500, size / 4 / 500}})
+	}
+	o, err := optim.New(optim.Config{Optimizer: options}, job)
+	if err != nil {
+		b.Fatal(err)
+	}
+	var state tensor.State
+	for _, slot := range o.Slots() {
+		state.Put(tensor.New(slot))
+	}
+	weights, gradient := raw.Make[float32](size), raw.Make[float32](size)
+	random.New(1, "weights").Normal(weights, 0, 1)
+	random.New(1, "gradient").Normal(gradient, 0, 1)
+	var objective optim.Objective = ready(gradient)
+	step := func() {
+		if _, err := o.Step(b.Context(), &state, weights, objective); err != nil {
+			b.Fatal(err)
+		}
+	}
+	for range 8 { // past RAdam's first steps, which skip its square root
+		step()
+	}
+	b.ReportAllocs()
+	least := time.Hour
+	for b.Loop() {
+		start := time.Now()
+		step()
+		least = min(least, time.Since(start))
+	}
+	b.ReportMetric(least.Seconds()*1e3, "min_ms")
+}
