@@ -1,0 +1,45 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/lockstep/lockstep/optim"
+)
+
+// ModelError is a failure of the job itself, rather than of the ring.
+type ModelError struct {
+	// Step is the number of steps that were done before it.
+	Step int64
+	Err  error
+	// Certain says that every worker meets it at this step, so trying again is of no use.
+	Certain bool
+}
+
+func (e *ModelError) Error() string { return fmt.Sprintf("after %d steps: %v", e.Step, e.Err) }
+func (e *ModelError) Unwrap() error { return e.Err }
+
+func panicError(cause any) error {
+	return fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+}
+
+// classify turns what ended a run into the error that Run promises.
+func (t *Trainer) classify(ctx context.Context, err error, panicked any) error {
+	switch step := t.state.Step; {
+	case panicked != nil:
+		if t.method.torn() {
+			t.Reset() // half an update must never win as the newest state
+		}
+		return &ModelError{Step: step, Err: panicError(panicked)}
+	case err == nil:
+		return nil
+	case t.ring.failure != nil:
+		return t.ring.failure
+	case ctx.Err() != nil:
+		return ctx.Err()
+	default:
+		return &ModelError{Step: step, Err: err, Certain: errors.Is(err, optim.ErrNonfinite) || errors.Is(err, errNonfiniteEvaluation)}
+	}
+}
