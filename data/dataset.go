@@ -2,7 +2,6 @@ package data
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,6 +9,7 @@ import (
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/internal/safetensors"
 	"github.com/lockstep/lockstep/tensor"
+	"github.com/lockstep/lockstep/tensor/vec"
 )
 
 // formatVersion is the version of a prepared file's layout.
@@ -53,9 +53,7 @@ func (s *Set) Inputs(dst []float32, rows []int) {
 		to, from := dst[i*s.width:(i+1)*s.width], s.inputs.Bytes[row*stored:(row+1)*stored]
 		switch {
 		case s.inputs.Type == tensor.Uint8:
-			for j, b := range from {
-				to[j] = float32(b) / 255
-			}
+			vec.FromBytes(to, from)
 		case s.encoder != nil:
 			s.encoder.encode(to, raw.As[float32](from))
 		default:
@@ -120,9 +118,8 @@ func parseDataset(b []byte) (*Dataset, error) {
 		if i > 0 && !ok {
 			break
 		}
-		*set = &Set{inputs, named[sourceKeys[i]+".labels"], d.Schema.Width(), newEncoder(d.Schema.Columns)}
-		if !(*set).fits(d.Schema) {
-			return nil, errors.New("its tensors do not fit its schema")
+		if *set, err = NewSet(d.Schema, inputs, named[sourceKeys[i]+".labels"]); err != nil {
+			return nil, err
 		}
 	}
 	return d, nil

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"math/bits"
+	"slices"
 
 	"github.com/lockstep/lockstep/tensor/random"
 )
@@ -22,28 +24,33 @@ func holdOut(p *part, share float64, seed uint64) ([]selection, error) {
 		sizes[classOf(row)]++
 	}
 
-	quotas, orders := make([]int, len(sizes)), make([]permutation, len(sizes))
+	quotas := make([]int, len(sizes))
 	seen, held := 0, 0
 	for class, size := range sizes {
 		// Rounding the running total keeps many small classes from all rounding one way.
 		due := func(rows int) int { return int(math.Round(share * float64(rows))) }
 		quotas[class] = max(0, min(due(seen+size)-due(seen), size-1))
-		orders[class] = newPermutation(size, random.New(seed, "holdout", uint64(class)))
 		seen, held = seen+size, held+quotas[class]
 	}
 	if held == 0 {
 		return nil, fmt.Errorf("%v of %d rows leaves none for evaluation: raise it, or remove the key", share, p.rows)
 	}
 
+	// Selection sampling: a row is taken with the chance that its class still needs, so no list is kept.
+	draws := random.New(seed, "holdout")
 	side := func(evaluation bool) iter.Seq[int] {
 		return func(yield func(int) bool) {
-			ranks := make([]int, len(sizes))
+			left, needed := slices.Clone(sizes), slices.Clone(quotas)
 			for row := range p.rows {
 				class := classOf(row)
-				if (orders[class].at(ranks[class]) < quotas[class]) == evaluation && !yield(row) {
+				draw, _ := bits.Mul64(draws.Uint64(uint64(row)), uint64(left[class]))
+				taken := int(draw) < needed[class]
+				if left[class]--; taken {
+					needed[class]--
+				}
+				if taken == evaluation && !yield(row) {
 					return
 				}
-				ranks[class]++
 			}
 		}
 	}

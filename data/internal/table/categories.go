@@ -45,8 +45,12 @@ func (c *converter) code(d *dictionary, line, column int, cell []byte) (float64,
 	case d.codes == nil:
 		d.codes = make(map[string]int)
 	}
+	name := clean(e.text)
+	if lower := strings.ToLower(name); lower == "true" || lower == "false" {
+		name = lower // a spreadsheet saves them in capitals
+	}
 	d.codes[e.text] = len(d.names)
-	d.names, d.counts, d.lines = append(d.names, clean(e.text)), append(d.counts, 1), append(d.lines, line)
+	d.names, d.counts, d.lines = append(d.names, name), append(d.counts, 1), append(d.lines, line)
 	return float64(len(d.names) - 1), nil
 }
 
@@ -83,21 +87,21 @@ func (f *File) checkCategories(column int, d *dictionary) error {
 	}
 	spellings := make(map[string]int)
 	for code, name := range d.names {
-		if other, ok := spellings[foldCase(name)]; ok && d.names[other] != name {
-			return f.errorAt(at(code), "differs only in letter case from %.60q (line %d): spell them alike, or keep them apart with `categorical: [%s]`",
+		if other, ok := spellings[loosely(name)]; ok && d.names[other] != name {
+			return f.errorAt(at(code), "differs only in letter case or a full stop from %.60q (line %d): spell them alike, or keep them apart with `categorical: [%s]`",
 				d.names[other], d.lines[other], f.Names[column])
 		}
-		spellings[foldCase(name)] = code
+		spellings[loosely(name)] = code
 	}
 	return nil
 }
 
-// foldCase leaves single letters alone: as codes, "a" and "A" are often meant to differ.
-func foldCase(name string) string {
+// loosely drops what a typist varies. It leaves single letters alone: as codes, "a" and "A" often differ.
+func loosely(name string) string {
 	if utf8.RuneCountInString(name) == 1 {
 		return name
 	}
-	return strings.ToLower(name)
+	return strings.ToLower(strings.TrimSuffix(name, "."))
 }
 
 // SpellNumbersAlike respells categories that are all numbers, so that 1.0, 1,0 and 1 are the same one.
@@ -130,7 +134,7 @@ func respell(name string, point bool) (string, bool) {
 func Match(names, known []string) []int {
 	key := func(name string) string {
 		name, _ = respell(name, true)
-		return foldCase(name)
+		return loosely(name)
 	}
 	exact, near := make(map[string]int), make(map[string][]int)
 	for i, name := range known {

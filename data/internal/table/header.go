@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"golang.org/x/text/unicode/norm"
+	"golang.org/x/text/width"
 
 	"github.com/lockstep/lockstep/data/internal/source"
 	"github.com/lockstep/lockstep/internal/option"
@@ -59,16 +60,21 @@ type candidate struct {
 	separator      byte
 	cells          [][]byte
 	filled         int
-	hasLabel       bool
+	label          int // the cell that names the label, or -1
 	line, nextLine int
 	end            int64
 	below          int // the line of an earlier row that is as full, or 0
 }
 
+func (c candidate) hasLabel() bool { return c.filled > 1 && c.label >= 0 }
+
 // beats prefers the fullest row that names the label: a title may mention the label, but is shorter.
 func (c candidate) beats(other candidate) bool {
-	if c.hasLabel != other.hasLabel {
-		return c.hasLabel
+	switch {
+	case c.hasLabel() != other.hasLabel():
+		return c.hasLabel()
+	case c.hasLabel() && c.label == other.label && c.separator == other.separator:
+		return false // a class that is named like its column
 	}
 	return c.filled > other.filled
 }
@@ -123,7 +129,7 @@ func (f *File) seekHeader(ctx context.Context, separator byte) error {
 			return err
 		}
 		row := candidate{separator: separator, filled: filled(s.cells), line: s.line, nextLine: s.nextLine, end: s.offset}
-		row.hasLabel = row.filled > 1 && slices.ContainsFunc(s.cells, func(cell []byte) bool { return fold(string(cell)) == label })
+		row.label = slices.IndexFunc(s.cells, func(cell []byte) bool { return fold(string(cell)) == label })
 		if fullest.filled >= max(row.filled, 3) {
 			row.below = fullest.line
 		}
@@ -159,7 +165,7 @@ func (f *File) nameColumns() error {
 		return fmt.Errorf("%s has no header in its first %d lines: it needs a row of column names, and then the data", f.Path, headerRows)
 	case h.filled == 1:
 		return fmt.Errorf("%s:%d: found only one column, %.60q: separate the columns with commas, semicolons, tabs or bars", f.Path, h.line, bytes.Join(h.cells, nil))
-	case !h.hasLabel && numbers > 0:
+	case !h.hasLabel() && numbers > 0:
 		return fmt.Errorf("%s: no row of the first %d names the label %q, and line %d looks like data: check `label`, and that the file begins with a row of column names", f.Path, headerRows, f.options.Label, h.line)
 	case h.below > 0:
 		return fmt.Errorf("%s:%d: this row is as wide as the header, but lies above it (on line %d): remove it, or move the header to the top", f.Path, h.below, h.line)
@@ -190,7 +196,7 @@ func (f *File) RequireBlank(column int) { f.blank = append(f.blank, column) }
 
 // clean makes text that looks the same be the same.
 func clean(text string) string {
-	return norm.NFC.String(strings.ReplaceAll(strings.TrimSpace(text), "\r\n", "\n"))
+	return norm.NFC.String(width.Fold.String(strings.Join(strings.Fields(text), " ")))
 }
 
 func fold(name string) string { return strings.ToLower(clean(name)) }
