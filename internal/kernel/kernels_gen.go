@@ -204,11 +204,12 @@ func RowMax(top, x []float32, width int) {
 	dispatchRowMax(top, x, width)
 }
 
-// RowScale multiplies each row of dst by its scale, and flushes denormal results to 0.
-func RowScale(dst, scale []float32, width int) {
+// RowScale sets each row of dst to that of x times its scale, and flushes denormal results to 0.
+func RowScale(dst, x, scale []float32, width int) {
 	checkWidth("RowScale", len(dst), width)
+	checkLength("RowScale", "x", len(x), len(dst))
 	checkLength("RowScale", "scale", len(scale), len(dst)/width)
-	dispatchRowScale(dst, scale, width)
+	dispatchRowScale(dst, x, scale, width)
 }
 
 // Scale sets dst *= a.

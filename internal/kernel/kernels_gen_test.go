@@ -34,7 +34,7 @@ var described = []description{
 	{"ReLUGrad", ReLUGrad, []param{sliceParam, sliceParam, sliceParam}},
 	{"RowExp", RowExp, []param{sliceParam, perRowParam, sliceParam, perRowParam, widthParam}},
 	{"RowMax", RowMax, []param{perRowParam, sliceParam, widthParam}},
-	{"RowScale", RowScale, []param{sliceParam, perRowParam, widthParam}},
+	{"RowScale", RowScale, []param{sliceParam, sliceParam, perRowParam, widthParam}},
 	{"Scale", Scale, []param{sliceParam, scalarParam}},
 	{"ScaleAdd", ScaleAdd, []param{sliceParam, scalarParam, sliceParam}},
 	{"ScaleTo", ScaleTo, []param{sliceParam, sliceParam, scalarParam}},

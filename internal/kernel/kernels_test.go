@@ -47,9 +47,9 @@ var specials = []float32{
 }
 
 var valueMixes = []func(*rand.Rand) float32{
-	func(r *rand.Rand) float32 { return float32(r.NormFloat64()) },
+	func(r *rand.Rand) float32 { return float32(8*r.Float32()) - 4 },
 	// So wide a range that even a float64 sum shows its order.
-	func(r *rand.Rand) float32 { return float32(math.Ldexp(r.NormFloat64(), r.IntN(60)-30)) },
+	func(r *rand.Rand) float32 { return float32(math.Ldexp(float64(r.Int32()-1<<30), r.IntN(60)-60)) },
 	// All below zero, so that a lane past the end would win a maximum.
 	func(r *rand.Rand) float32 { return -110 * r.Float32() },
 	func(r *rand.Rand) float32 { return specials[r.IntN(2)] },

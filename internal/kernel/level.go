@@ -8,6 +8,7 @@
 package kernel
 
 //go:generate go run -C gen .
+//go:generate go test -run TestGoldenHashes -record
 
 import (
 	"fmt"

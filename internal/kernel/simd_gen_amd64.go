@@ -531,22 +531,22 @@ func avx512RowMax(top, x []float32, width int)
 //go:noescape
 func avx2RowMax(top, x []float32, width int)
 
-func dispatchRowScale(dst, scale []float32, width int) {
+func dispatchRowScale(dst, x, scale []float32, width int) {
 	switch Active() {
 	case AVX512:
-		avx512RowScale(dst, scale, width)
+		avx512RowScale(dst, x, scale, width)
 	case AVX2:
-		avx2RowScale(dst, scale, width)
+		avx2RowScale(dst, x, scale, width)
 	default:
-		portableRowScale(dst, scale, width)
+		portableRowScale(dst, x, scale, width)
 	}
 }
 
 //go:noescape
-func avx512RowScale(dst, scale []float32, width int)
+func avx512RowScale(dst, x, scale []float32, width int)
 
 //go:noescape
-func avx2RowScale(dst, scale []float32, width int)
+func avx2RowScale(dst, x, scale []float32, width int)
 
 func dispatchScale(dst []float32, a float32) {
 	switch Active() {

@@ -128,8 +128,8 @@ func dispatchRowMax(top, x []float32, width int) {
 	portableRowMax(top, x, width)
 }
 
-func dispatchRowScale(dst, scale []float32, width int) {
-	portableRowScale(dst, scale, width)
+func dispatchRowScale(dst, x, scale []float32, width int) {
+	portableRowScale(dst, x, scale, width)
 }
 
 func dispatchScale(dst []float32, a float32) {

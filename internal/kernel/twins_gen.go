@@ -575,14 +575,15 @@ func portableRowMax(top, x []float32, width int) {
 }
 
 //go:noinline
-func portableRowScale(dst, scale []float32, width int) {
+func portableRowScale(dst, x, scale []float32, width int) {
 	c1_ := int32(0x7fffffff)
 	c2_ := constant(0x00800000) // 1.1754944e-38
 	c3_ := constant(0x00000000) // 0
 	for row_ := range len(dst) / width {
 		dst := dst[row_*width:][:width]
+		x := x[row_*width:][:width]
 		for i_ := range dst {
-			v0_ := dst[i_]
+			v0_ := x[i_]
 			v1_ := float32(v0_ * scale[row_])
 			v2_ := int32(math.Float32bits(v1_))
 			v3_ := v2_ & c1_

@@ -16,8 +16,6 @@ var x86Instructions = map[vector.Op]func(*build.Context, ...operand.Op){
 	vector.OpSqrt:       (*build.Context).VSQRTPS,
 	vector.OpMin:        (*build.Context).VMINPS,
 	vector.OpMax:        (*build.Context).VMAXPS,
-	vector.OpBits:       move,
-	vector.OpFromBits:   move,
 	vector.OpFloat:      (*build.Context).VCVTDQ2PS,
 	vector.OpAddInt:     (*build.Context).VPADDD,
 	vector.OpSubInt:     (*build.Context).VPSUBD,
@@ -29,12 +27,6 @@ var x86Instructions = map[vector.Op]func(*build.Context, ...operand.Op){
 
 // x86Predicates are VCMPPS's ordered, quiet comparisons.
 var x86Predicates = map[vector.Op]operand.U8{vector.OpEqual: 0x00, vector.OpLess: 0x11, vector.OpLessEqual: 0x12}
-
-func move(c *build.Context, ops ...operand.Op) {
-	if ops[0] != ops[1] {
-		c.VMOVAPS(ops...)
-	}
-}
 
 // oneVector does all of the kernel's work for one vector of elements.
 func (x *x86) oneVector(at place) {
@@ -64,6 +56,10 @@ func (x *x86) step(n *vector.Node, at place) int {
 	switch n.Op {
 	case vector.OpParam:
 		return x.load(n.Param, at, reads)
+	case vector.OpBits, vector.OpFromBits: // a second name for the same register
+		r := x.consume(n.Args...)[0]
+		x.vectors[r] += reads
+		return r
 	case vector.OpFMA:
 		return x.fma(x.consume(n.Args...), reads)
 	case vector.OpSelect:
@@ -79,11 +75,7 @@ func (x *x86) step(n *vector.Node, at place) int {
 	for i := len(args) - 1; i >= 0; i-- { // Go's assembler lists sources backwards
 		ops = append(ops, x.whole(args[i]))
 	}
-	dst := args[0] // in place where it can be, which makes a cast free
-	if x.vectors[dst] > 0 {
-		dst = x.vectors.scratch()
-	}
-	x.vectors[dst] = reads
+	dst := x.vectors.take(reads)
 	x86Instructions[n.Op](x.Context, append(ops, x.whole(dst))...)
 	return dst
 }

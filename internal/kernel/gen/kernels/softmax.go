@@ -22,9 +22,9 @@ func init() {
 		k.Store(top, Add(top, Log(total)))
 		k.Store(total, Div(Const(1), total))
 	})
-	Internal("RowScale", "multiplies each row of dst by its scale, and flushes denormal results to 0.", func(k *Kernel) {
-		dst, scale := k.Slice("dst"), k.PerRow("scale")
+	Internal("RowScale", "sets each row of dst to that of x times its scale, and flushes denormal results to 0.", func(k *Kernel) {
+		dst, x, scale := k.Slice("dst"), k.Slice("x"), k.PerRow("scale")
 		k.Rows("width")
-		k.Store(dst, Flush(Mul(dst, scale)))
+		k.Store(dst, Flush(Mul(x, scale)))
 	})
 }
