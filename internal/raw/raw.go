@@ -20,6 +20,14 @@ func Make[N Number](n int) []N {
 	return As[N](buf[skip : skip+size])
 }
 
+// Reuse returns n numbers of undefined value: buffer's own if it has room, else from Make.
+func Reuse[N Number](buffer []N, n int) []N {
+	if cap(buffer) < n {
+		return Make[N](n)
+	}
+	return buffer[:n]
+}
+
 // Bytes returns the memory of values.
 func Bytes[N Number](values []N) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(N(0))))
