@@ -1,0 +1,46 @@
+package gemm
+
+//go:generate go run -C ../gen ./gemm ../gemm/kernels_gen_amd64.s
+
+// kernels are the routines of one instruction set. portable.go says what each does.
+type kernels struct {
+	lanes        int // numbers in a vector
+	denseVectors int // the widest tile that dense takes
+	stripVectors int // the widest tile that sparse takes
+
+	dense, sparse                   func(*tile)
+	copy, transpose, mark, prefetch func(*block)
+	// peak runs depth rounds of twelve multiply-adds on registers: the yardstick of the benchmarks.
+	peak func(*tile)
+}
+
+// tile is the argument of dense and sparse. For each element they compute
+//
+//	dst = relu(add + (chain + 0))
+//
+// where the chain runs from start through depth products of a and b.
+type tile struct {
+	rows, depth, vectors int
+	a, b                 view
+	masks                []uint64 // for each row of a, which numbers are not zero
+	ends
+}
+
+// ends says where the chains of a tile start and what becomes of them. The views may coincide.
+type ends struct {
+	start, add, dst view // add may be nil
+	relu            bool
+}
+
+func (e ends) from(row, col int) ends {
+	return ends{e.start.from(row, col), e.add.from(row, col), e.dst.from(row, col), e.relu}
+}
+
+// block is the argument of the routines that move numbers. Rows and cols are
+// those of src. cols, and for transpose rows too, are whole vectors.
+type block struct {
+	rows, cols int
+	src, dst   view
+	masks      []uint64
+	nonzeros   int
+}

@@ -1,0 +1,7 @@
+//go:build !amd64
+
+package gemm
+
+import "github.com/lockstep/lockstep/internal/kernel"
+
+var levels = [...]kernels{kernel.Portable: portable}
