@@ -1,0 +1,156 @@
+package sequential
+
+import (
+	"math"
+	"strconv"
+	"testing"
+
+	"github.com/goccy/go-yaml"
+
+	"github.com/lockstep/lockstep/data"
+	"github.com/lockstep/lockstep/internal/raw"
+	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/tensor"
+	"github.com/lockstep/lockstep/tensor/random"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func parse(text string) (options map[string]any) {
+	if err := yaml.Unmarshal([]byte(text), &options); err != nil {
+		panic(err)
+	}
+	return options
+}
+
+func schemaFor(task data.Task, shape []int, outputs int) *data.Schema {
+	schema := &data.Schema{Shape: shape, Task: task, Targets: outputs}
+	if task == data.Classification {
+		schema.Targets = 1
+		for class := range outputs {
+			schema.Classes = append(schema.Classes, strconv.Itoa(class))
+		}
+	}
+	return schema
+}
+
+func newSet(schema *data.Schema, inputs, labels []float32) *data.Set {
+	rows := len(labels) / schema.Targets
+	labelTensor := tensor.Of("", labels, rows, schema.Targets)
+	if schema.Task == data.Classification {
+		classes := make([]int32, rows)
+		for i, label := range labels {
+			classes[i] = int32(label)
+		}
+		labelTensor = tensor.Of("", classes, rows, 1)
+	}
+	return must(data.NewSet(schema, tensor.Of("", inputs, rows, schema.Width()), labelTensor))
+}
+
+// problem is a model, its weights and some data.
+type problem struct {
+	options model.Options
+	schema  *data.Schema
+	set     *data.Set
+	weights []float32
+}
+
+// randomProblem makes half of the inputs zero, as in images of clothes or digits.
+func randomProblem(text string, shape []int, outputs, rows int) problem {
+	p := problem{options: must(model.Decode(parse(text)))}
+	p.schema = schemaFor(p.options.Task(), shape, outputs)
+	inputs, labels := make([]float32, rows*p.schema.Width()), make([]float32, rows*p.schema.Targets)
+	random.New(1, "inputs").Uniform(inputs, -1, 1)
+	for i := range inputs {
+		if random.New(1, "zeros").Float32(uint64(i)) < 0.5 {
+			inputs[i] = 0
+		}
+	}
+	random.New(1, "labels").Uniform(labels, 0, float32(outputs)-0.01)
+	p.set = newSet(p.schema, inputs, labels)
+	m := p.build(1)
+	p.weights = raw.Make[float32](tensor.TotalLen(m.Parameters()))
+	m.Init(p.weights)
+	return p
+}
+
+func (p problem) build(threads int) model.Model {
+	return must(p.options.Build(model.Env{Schema: p.schema, Seed: 1, Threads: threads}))
+}
+
+// shardsOf deals out the first rows in shards of the given sizes.
+func shardsOf(sizes ...int) (shards [][]int) {
+	next := 0
+	for _, size := range sizes {
+		var shard []int
+		for range size {
+			shard, next = append(shard, next), next+1
+		}
+		shards = append(shards, shard)
+	}
+	return shards
+}
+
+// sum adds the shards' gradients as a ring does: each worker holds some shards and folds them in blocks.
+func (p problem) sum(m model.Model, shards [][]int, perWorker, block int) ([]float32, []model.Loss) {
+	sum, losses := make([]float32, len(p.weights)), make([]model.Loss, len(shards))
+	for from := 0; from < len(shards); from += perWorker {
+		to := min(from+perWorker, len(shards))
+		folder := must(m.Gradient(p.weights, model.Batch{Set: p.set, Shards: shards[from:to]}, losses[from:to]))
+		foldAll(folder, sum, block, to-from, from == 0)
+	}
+	return sum, losses
+}
+
+func foldAll(folder tensor.Folder, sum []float32, block, shards int, first bool) {
+	for at := 0; at < len(sum); at += block {
+		folder.Fold(sum[at:min(at+block, len(sum))], at, tensor.Run{To: shards}, first)
+	}
+}
+
+// mean returns the batch's gradient and loss.
+func (p problem) mean(shards [][]int) (gradient []float64, loss float64) {
+	sum, losses := p.sum(p.build(1), shards, len(shards), len(p.weights))
+	var total model.Loss
+	for _, l := range losses {
+		total.Sum, total.Weight = total.Sum+l.Sum, total.Weight+l.Weight
+	}
+	for _, x := range sum {
+		gradient = append(gradient, float64(x)/total.Weight)
+	}
+	return gradient, total.Sum / total.Weight
+}
+
+func widen(values []float32) (wide []float64) {
+	for _, x := range values {
+		wide = append(wide, float64(x))
+	}
+	return wide
+}
+
+func wantClose(t *testing.T, what string, got, want []float64, tolerance float64) {
+	t.Helper()
+	if len(got) != len(want) {
+		t.Fatalf("%s has %d numbers, want %d", what, len(got), len(want))
+	}
+	for i := range got {
+		if !(math.Abs(got[i]-want[i]) <= tolerance*max(1, math.Abs(want[i]))) {
+			t.Fatalf("%s: number %d is %v, want %v", what, i, got[i], want[i])
+		}
+	}
+}
+
+// wantBits counts every NaN as the same.
+func wantBits(t *testing.T, what string, got, want []float32) {
+	t.Helper()
+	for i, x := range got {
+		if math.Float32bits(x) != math.Float32bits(want[i]) && !(math.IsNaN(float64(x)) && math.IsNaN(float64(want[i]))) {
+			t.Fatalf("%s: number %d is %v, want %v", what, i, x, want[i])
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package layer
+
+import (
+	"fmt"
+
+	"github.com/lockstep/lockstep/internal/kernel/gemm"
+	"github.com/lockstep/lockstep/internal/option"
+	"github.com/lockstep/lockstep/tensor"
+)
+
+// maxParameters is 256 GiB of weights. Below it, no count of bytes overflows.
+const maxParameters = 1 << 36
+
+// Chain is layers one after another, as nn.Sequential. It is itself a Learner, so chains can nest.
+type Chain struct {
+	links      []link
+	shape      []int
+	parameters []tensor.Info
+}
+
+type link struct {
+	Layer
+	learner      Learner // nil for a layer with no parameters
+	offset, size int     // of its parameters among the chain's
+}
+
+func (l *link) own(flat []float32) []float32 {
+	if flat == nil {
+		return nil
+	}
+	return flat[l.offset : l.offset+l.size]
+}
+
+// NewChain builds the layers. Its errors are option.Errors that start with a layer's index.
+func NewChain(specs []Spec, at Place) (*Chain, error) {
+	if at.multiplier == nil {
+		at.multiplier = gemm.NewMultiplier(at.Threads)
+	}
+	c, prefix, offset := new(Chain), at.Prefix, 0
+	for i, spec := range specs {
+		at.Prefix = fmt.Sprintf("%s%d.", prefix, i)
+		built, err := spec.Options.Build(at)
+		if err != nil {
+			return nil, option.At(i, err)
+		}
+		next := link{Layer: built, offset: offset}
+		if learner, ok := built.(Learner); ok {
+			next.learner, next.size = learner, tensor.TotalLen(learner.Parameters())
+			c.parameters = append(c.parameters, learner.Parameters()...)
+			at.InputGradient = true
+		}
+		if offset += next.size; offset > maxParameters {
+			return nil, option.At(i, fmt.Errorf("%s, from the shape %v to %v, brings the model to %d parameters, and the limit is %d: make it or the layers before it narrower",
+				spec.Name, at.Input, built.Shape(), offset, maxParameters))
+		}
+		if i > 0 {
+			fuse(c.links[i-1].Layer, built)
+		}
+		c.links, at.Input = append(c.links, next), built.Shape()
+	}
+	c.shape = at.Input
+	return c, nil
+}
+
+// Shape implements Layer.
+func (c *Chain) Shape() []int { return c.shape }
+
+// Parameters implements Learner.
+func (c *Chain) Parameters() []tensor.Info { return c.parameters }
+
+// Scratch implements Layer.
+func (c *Chain) Scratch() int {
+	total := 0
+	for _, l := range c.links {
+		total += l.Scratch()
+	}
+	return total
+}
+
+// Init implements Learner.
+func (c *Chain) Init(weights []float32) {
+	for _, l := range c.links {
+		if l.learner != nil {
+			l.learner.Init(l.own(weights))
+		}
+	}
+}
+
+// Forward implements Layer.
+func (c *Chain) Forward(pass Pass, weights, values []float32) []float32 {
+	for _, l := range c.links {
+		values = l.Forward(pass, l.own(weights), values)
+	}
+	return values
+}
+
+// Backward implements Layer.
+func (c *Chain) Backward(pass Pass, weights, grad, stored []float32) []float32 {
+	for i := len(c.links) - 1; i >= 0; i-- {
+		l := &c.links[i]
+		grad = l.Backward(pass, l.own(weights), grad, l.own(stored))
+	}
+	return grad
+}
+
+// Fold implements tensor.Folder.
+func (c *Chain) Fold(sum []float32, offset int, shards tensor.Run, first bool) {
+	for _, l := range c.links {
+		if part, at := overlap(sum, offset, l.offset, l.size); part != nil {
+			l.learner.Fold(part, at, shards, first)
+		}
+	}
+}
