@@ -16,7 +16,7 @@ func newSource(header string) *source {
 	return s
 }
 
-func (s *source) line(format string, args ...any) { fmt.Fprintf(s, format+"\n", args...) }
+func (s *source) line(format string, args ...any) { fmt.Fprintf(&s.Builder, format+"\n", args...) }
 
 // open starts the exported function for k.
 func (s *source) open(k *vector.Kernel) {
