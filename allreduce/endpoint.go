@@ -24,12 +24,13 @@ const (
 
 // An endpoint answers a hello with answerParked or answerStale, and later a parked
 // link with one of the others. Nothing else travels against a link's direction.
+// No flipped bit turns one answer into another.
 const (
-	answerParked byte = 'P'
-	answerStale  byte = 'S' // the endpoint has left that ring
-	answerTaken  byte = 'T'
-	answerPlans  byte = 'D' // the plans differ
-	answerAgain  byte = 'A' // parked for too long
+	answerParked byte = 0x11
+	answerStale  byte = 0x22 // the endpoint has left that ring
+	answerTaken  byte = 0x33
+	answerPlans  byte = 0x44 // the plans differ
+	answerAgain  byte = 0x55 // parked for too long
 )
 
 // Endpoint is a worker's address for rings. It outlasts them: each Join makes a new one.

@@ -2,21 +2,32 @@ package allreduce
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"net"
+	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
 
+	"github.com/lockstep/lockstep/internal/memnet"
 	"github.com/lockstep/lockstep/internal/raw"
+	"github.com/lockstep/lockstep/internal/trust"
 	"github.com/lockstep/lockstep/tensor"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if arguments := os.Getenv(partnerVariable); arguments != "" {
+		fmt.Fprintln(os.Stderr, playPartner(arguments))
+		return
+	}
+	goleak.VerifyTestMain(m)
+}
 
 const testToken = "a token that is long enough"
 
@@ -179,14 +190,72 @@ func (p *problem) solveOnAll(t testing.TB, rings []*Ring, step int64) {
 func tcpEndpoints(t testing.TB, n int) []*Endpoint {
 	endpoints := make([]*Endpoint, n)
 	for i := range endpoints {
-		e, err := Listen("127.0.0.1:0", testToken)
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = e.Close() })
-		endpoints[i] = e
+		endpoints[i] = must(Listen("127.0.0.1:0", testToken))
+		t.Cleanup(func() { _ = endpoints[i].Close() })
 	}
 	return endpoints
+}
+
+// memnetEndpoints are on hosts w0, w1 and so on. Without a token, their links are not encrypted.
+func memnetEndpoints(t testing.TB, network *memnet.Network, n int, token string) []*Endpoint {
+	endpoints := make([]*Endpoint, n)
+	for i := range endpoints {
+		host := network.Host(fmt.Sprint("w", i))
+		endpoints[i] = endpointOn(t, must(host.Listen(":7000")), host.Dial, token)
+	}
+	return endpoints
+}
+
+func endpointOn(t testing.TB, l net.Listener, dial trust.Dialer, token string) *Endpoint {
+	if token != "" {
+		key, bare := must(trust.NewKey(token)), dial
+		port := must(key.Serve(l, "ring"))
+		t.Cleanup(func() { _ = port.Close() })
+		l = port.Channel("ring")
+		dial = func(ctx context.Context, address string) (net.Conn, error) {
+			return key.Dial(ctx, bare, address, "ring")
+		}
+	}
+	e := NewEndpoint(l, dial)
+	t.Cleanup(func() { _ = e.Close() })
+	return e
+}
+
+// tlsEndpoints use real sockets, with a dialer that keeps TLS on as it is between hosts.
+func tlsEndpoints(t testing.TB, n int) []*Endpoint {
+	dial := func(ctx context.Context, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		return struct{ net.Conn }{conn}, err
+	}
+	endpoints := make([]*Endpoint, n)
+	for i := range endpoints {
+		endpoints[i] = endpointOn(t, must(net.Listen("tcp", "127.0.0.1:0")), dial, testToken)
+	}
+	return endpoints
+}
+
+// transports are those that work on the real clock.
+var transports = map[string]func(testing.TB, int) []*Endpoint{"tcp": tcpEndpoints, "tls": tlsEndpoints, "pipe": pipeEndpoints}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func wantLinkError(t *testing.T, err error, from, to int, cause string) {
+	t.Helper()
+	if link, ok := errors.AsType[*LinkError](err); !ok || link.From != from || link.To != to || !strings.Contains(err.Error(), cause) {
+		t.Errorf("got %v, want an error of link %d to %d that says %q", err, from, to, cause)
+	}
+}
+
+func wantError(t *testing.T, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Errorf("got %v, want %v", err, want)
+	}
 }
 
 // pipeListener accepts net.Pipes, which have no buffer at all.
@@ -220,8 +289,7 @@ func pipeEndpoints(t testing.TB, n int) []*Endpoint {
 		l := &pipeListener{name: fmt.Sprint("pipe", i), conns: make(chan net.Conn)}
 		l.closed, l.close = context.WithCancel(context.Background())
 		listeners[l.name] = l
-		endpoints[i] = NewEndpoint(l, dial)
-		t.Cleanup(func() { _ = endpoints[i].Close() })
+		endpoints[i] = endpointOn(t, l, dial, "")
 	}
 	return endpoints
 }

@@ -70,8 +70,8 @@ func TestOrderIsPinned(t *testing.T) {
 }
 
 func TestAwkwardLengthsOnOneRing(t *testing.T) {
-	for name, endpoints := range map[string][]*Endpoint{"tcp": tcpEndpoints(t, 3), "pipe": pipeEndpoints(t, 3)} {
-		rings := joinAll(t, name, endpoints, 1, 3, 1)
+	for name, endpoints := range transports {
+		rings := joinAll(t, name, endpoints(t, 3), 1, 3, 1)
 		for step, n := range [][3]int{
 			{0, 0, 0}, {1, 0, 0}, {0, 1, 0}, {0, 0, 1}, {17, 2, 3}, {twoBlocks - 1, 0, 0}, {twoBlocks, 1, 1},
 			{0, 0, 0}, {3, 4*minBlock + 1, twoBlocks + 7}, {33*minBlock + 1, 1, 0},

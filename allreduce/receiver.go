@@ -9,9 +9,13 @@ import (
 	"time"
 )
 
-// spinLimit is how long to poll before sleeping. It covers the usual skew between
-// workers in a short step, where being woken would cost as much as the sum.
-const spinLimit = 300 * time.Microsecond
+const (
+	// spinLimit is how long to poll before sleeping. It covers the usual skew between
+	// workers in a short step, where being woken would cost as much as the sum.
+	spinLimit = 300 * time.Microsecond
+	// maxSpinRest is the most waits that go without spinning after spins that were in vain.
+	maxSpinRest = 64
+)
 
 var (
 	errSilent      = errors.New("nothing arrived")
@@ -39,10 +43,14 @@ type receiver struct {
 	header       header // valid if headerIsNext
 	headerIsNext bool
 	pings        uint64
+	spinRest     int // waits to sit out after the latest spin
+	rested       int // waits sat out so far
 }
 
 func newReceiver(conn net.Conn, ring uint64, o owner) *receiver {
-	return &receiver{conn: conn, socket: bareSocket(conn), socketUnder: socketUnder(conn), ring: ring, owner: o}
+	r := &receiver{conn: conn, socket: bareSocket(conn), socketUnder: socketUnder(conn), ring: ring, owner: o}
+	r.socket.setQuiet(true)
+	return r
 }
 
 // next skips pings up to the header of a block, which stays next until its payload is read.
@@ -119,10 +127,8 @@ func (r *receiver) read(into *pieces, patience time.Duration) (int, error) {
 	start := time.Now()
 	defer func() { r.owner.addWait(time.Since(start)) }()
 	if healthy && r.owner.maySpin() {
-		for healthy && time.Since(start) < spinLimit {
-			if n, healthy = r.socket.read(into); n > 0 {
-				return n, nil
-			}
+		if n := r.spin(into, start); n > 0 {
+			return n, nil
 		}
 	}
 	n, err := r.readBlocking(into.first(), start.Add(patience))
@@ -132,7 +138,26 @@ func (r *receiver) read(into *pieces, patience time.Duration) (int, error) {
 	return n, err
 }
 
+// spin backs off while it fails, as when other programs leave the sender no core but this one.
+func (r *receiver) spin(into *pieces, start time.Time) (n int) {
+	if r.rested < r.spinRest {
+		r.rested++
+		return 0
+	}
+	for healthy := true; n == 0 && healthy && time.Since(start) < spinLimit; {
+		n, healthy = r.socket.read(into)
+	}
+	if r.rested = 0; n > 0 {
+		r.spinRest /= 2
+	} else {
+		r.spinRest = min(2*r.spinRest+1, maxSpinRest)
+	}
+	return n
+}
+
 func (r *receiver) readBlocking(into []byte, deadline time.Time) (int, error) {
+	r.socket.setQuiet(false)
+	defer r.socket.setQuiet(true)
 	for {
 		_ = r.conn.SetReadDeadline(deadline) // fails only if closed, which Read reports
 		if r.owner.interrupted() {           // asked second, so that the new deadline hides no interrupt

@@ -50,6 +50,7 @@ func newSender(conn net.Conn, ring uint64, timeout time.Duration, onError func()
 		wake: make(chan struct{}, 1), progress: make(chan struct{}, 1),
 		closing: make(chan struct{}), done: make(chan struct{}),
 	}
+	s.socket.stopPacing(conn.RemoteAddr())
 	go s.run(ring, timeout/pingsPerTimeout)
 	return s
 }
