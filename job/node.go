@@ -171,11 +171,11 @@ func (n *node) clone() *node {
 	return &clone
 }
 
-// measure returns how many values n holds, itself included, and how deep they nest.
+// measure returns how many values n holds, itself included, and how deep they nest. A long text counts as several.
 func (n *node) measure() (values, depth int) {
 	for _, child := range n.children() {
 		childValues, childDepth := child.measure()
 		values, depth = values+childValues, max(depth, childDepth)
 	}
-	return values + 1, depth + 1
+	return values + 1 + len(n.text)/maxKeyBytes, depth + 1
 }

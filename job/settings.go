@@ -81,7 +81,7 @@ func (i *Interval) DecodeOption(value any) error {
 		err = option.Decode(value, &i.Steps)
 	}
 	if err != nil || i.Duration <= 0 && i.Steps <= 0 {
-		return fmt.Errorf("must be a time such as 30s, 5m or 1h, or a number of steps above 0, not %.60q", fmt.Sprint(value))
+		return fmt.Errorf("must be a time such as 30s, 5m or 1h, or a number of steps above 0, not %.60s", canonicalJSON(value))
 	}
 	return nil
 }
@@ -107,7 +107,7 @@ func (b *BatchSize) DecodeOption(value any) error {
 		return nil
 	}
 	if err := option.Decode(value, (*int)(b)); err != nil || *b < 1 {
-		return fmt.Errorf("must be a number of rows above 0, or full, not %.60q", fmt.Sprint(value))
+		return fmt.Errorf("must be a number of rows above 0 (without quotes), or full, not %.60s", canonicalJSON(value))
 	}
 	return nil
 }

@@ -78,6 +78,9 @@ func unmarshal(b []byte) (*Spec, error) {
 	if format := fmt.Sprint(plain["format"]); format != fmt.Sprint(specFormat) {
 		return nil, fmt.Errorf("it has format %.20s, and this program reads format %d: use the version of Lockstep that wrote it", format, specFormat)
 	}
+	if _, err := json.Marshal(option.Encode(plain)); err != nil { // 1e999 is JSON, but could not be written back
+		return nil, err
+	}
 	spec := &Spec{Settings: defaultSettings()}
 	if err := option.Decode(plain, spec); err != nil {
 		return nil, err
@@ -89,9 +92,6 @@ func unmarshal(b []byte) (*Spec, error) {
 		if !contentID.MatchString(id) {
 			return nil, fmt.Errorf("%.80q is not a content id", id)
 		}
-	}
-	if _, err := json.Marshal(option.Encode(spec)); err != nil { // 1e999 is JSON, but Marshal could not write it back
-		return nil, err
 	}
 	return spec, spec.check()
 }

@@ -20,10 +20,11 @@ import (
 	"github.com/lockstep/lockstep/internal/option"
 )
 
-// Limits of a job file. A network of a thousand layers needs about a tenth of each.
+// Limits of a job file. A network of a thousand layers is well within them.
 const (
 	maxFileBytes = 256 << 10
-	maxValues    = 50_000 // with aliases expanded
+	maxValues    = 10_000 // with aliases expanded
+	maxKeyBytes  = 100
 	maxDepth     = 64
 )
 
@@ -58,10 +59,10 @@ func parse(text string, place func(line int) string) (*node, error) {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	r := reader{place: place, anchors: map[string]*node{}}
 	if at := strings.IndexByte(text, 0); at >= 0 {
-		return nil, fmt.Errorf("%s: this is not text: save the job file as UTF-8", place(1+strings.Count(text[:at], "\n")))
+		return nil, fmt.Errorf("%s: this is not text: save the job file as UTF-8", place(lineOf(text, at)))
 	}
 	tokens := lexer.Tokenize(text)
-	if err := r.checkNesting(tokens); err != nil {
+	if err := r.checkTokens(tokens); err != nil {
 		return nil, err
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
@@ -83,6 +84,8 @@ func parse(text string, place func(line int) string) (*node, error) {
 	return root, nil
 }
 
+func lineOf(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
+
 // reader turns a syntax tree into nodes. The library's own decoder would forget
 // the lines, read 1e-3 as text and 010 as eight, and expand aliases without limit.
 type reader struct {
@@ -95,14 +98,27 @@ func (r *reader) errorAt(at *token.Token, format string, args ...any) error {
 	return fmt.Errorf("%s: %s", r.place(at.Position.Line), fmt.Sprintf(format, args...))
 }
 
+func (r *reader) tooMany(at *token.Token) error {
+	return r.errorAt(at, "a job may hold %d values at most, counting what each alias repeats: use fewer", maxValues)
+}
+
 func (r *reader) tooDeep(at *token.Token) error {
 	return r.errorAt(at, "values may nest %d deep at most: look for brackets that are not closed", maxDepth)
 }
 
-// checkNesting runs before the parser, whose memory grows with the square of the depth.
-func (r *reader) checkNesting(tokens token.Tokens) error {
-	brackets, dashes := 0, 0
+// checkTokens runs before the parser, whose time grows with the square of the
+// number of keys, and which keeps each value's whole path as text.
+func (r *reader) checkTokens(tokens token.Tokens) error {
+	brackets, dashes, values := 0, 0, 0
 	for _, t := range tokens {
+		if t.Type == token.MappingValueType && t.Prev != nil && len(t.Prev.Value) > maxKeyBytes {
+			return r.errorAt(t, "a key may have %d bytes at most: put text that holds a colon in quotes", maxKeyBytes)
+		}
+		if t.Type == token.MappingValueType || t.Type == token.SequenceEntryType || t.Type == token.CollectEntryType {
+			if values++; values > 2*maxValues { // a value in braces has both a colon and a comma
+				return r.tooMany(t)
+			}
+		}
 		switch t.Type {
 		case token.SequenceStartType, token.MappingStartType:
 			brackets++
@@ -120,11 +136,21 @@ func (r *reader) checkNesting(tokens token.Tokens) error {
 	return nil
 }
 
-var tabIndent = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
+// mishaps are common causes of syntax errors that the library's messages do not name.
+var mishaps = []struct {
+	pattern *regexp.Regexp
+	message string
+}{
+	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "this line is indented with a tab, which YAML forbids: use spaces"},
+	{regexp.MustCompile(`(?m)^[^#"'\n]*\x{A0}`), "this line has a no-break space, as text copied from a web page may: type a plain space in its place"},
+	{regexp.MustCompile("(?m)^```"), "this line is a Markdown fence: remove it, and the one at the end"},
+}
 
 func (r *reader) syntaxError(text string, err error) error {
-	if at := tabIndent.FindStringIndex(text); at != nil {
-		return fmt.Errorf("%s: this line is indented with a tab, which YAML forbids: use spaces", r.place(1+strings.Count(text[:at[0]], "\n")))
+	for _, mishap := range mishaps {
+		if at := mishap.pattern.FindStringIndex(text); at != nil {
+			return fmt.Errorf("%s: %s", r.place(lineOf(text, at[0])), mishap.message)
+		}
 	}
 	var syntax yaml.Error
 	if errors.As(err, &syntax) && syntax.GetToken() != nil {
@@ -136,7 +162,7 @@ func (r *reader) syntaxError(text string, err error) error {
 // count keeps the totals within their limits.
 func (r *reader) count(at *token.Token, values, depth int) error {
 	if r.values += values; r.values > maxValues {
-		return r.errorAt(at, "a job may hold %d values at most, counting what each alias repeats: use fewer", maxValues)
+		return r.tooMany(at)
 	}
 	if depth > maxDepth {
 		return r.tooDeep(at)

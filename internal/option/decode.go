@@ -183,6 +183,11 @@ func exact(value any) (*big.Float, bool) {
 }
 
 func decodeNumber(value any, into reflect.Value, tag reflect.StructTag) error {
+	if text, ok := value.(string); ok && json.Valid([]byte(text)) {
+		if _, err := strconv.ParseFloat(text, 64); err == nil {
+			return fmt.Errorf("%w: remove the quotes", mismatch("a number", text))
+		}
+	}
 	number, ok := exact(value)
 	if into.CanFloat() && !ok {
 		return mismatch("a finite number", value)
