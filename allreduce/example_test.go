@@ -22,7 +22,7 @@ func Example() {
 		if err != nil {
 			log.Panic(err)
 		}
-		defer endpoint.Close()
+		defer func() { _ = endpoint.Close() }()
 		endpoints = append(endpoints, endpoint)
 		members = append(members, allreduce.Member{Address: endpoint.Addr(), Shards: held})
 	}
@@ -35,7 +35,7 @@ func Example() {
 			if err != nil {
 				log.Panic(err)
 			}
-			defer ring.Close()
+			defer func() { _ = ring.Close() }()
 
 			held, _ := ring.Shards()
 			sum := tensor.Vector{Float32: make([]float32, 2)}
