@@ -2,7 +2,7 @@ package train
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -10,10 +10,11 @@ import (
 
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/job"
+	"github.com/lockstep/lockstep/optim"
 	"github.com/lockstep/lockstep/tensor"
 )
 
-var errNonfiniteEvaluation = errors.New("the evaluation loss is not finite: lower optimizer.lr, add clip, or look for extreme values in the evaluation data")
+var errNonfiniteEvaluation = fmt.Errorf("the evaluation loss is %w: lower optimizer.lr, add clip, or look for extreme values in the evaluation data", optim.ErrNonfinite)
 
 // The sums of one shard's evaluation. Counts are exact in a float64.
 const (

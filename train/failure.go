@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 
 	"github.com/lockstep/lockstep/optim"
+	"github.com/lockstep/lockstep/tensor"
+	"github.com/lockstep/lockstep/tensor/vec"
 )
 
 // ModelError is a failure of the job itself, rather than of the ring.
@@ -25,6 +28,16 @@ func panicError(cause any) error {
 	return fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 }
 
+// checkFinite finds an overflow in the last update, which no later step is there to notice.
+func checkFinite(state *tensor.State, prefix string) error {
+	for _, t := range state.Tensors() {
+		if strings.HasPrefix(t.Name, prefix) && t.Type == tensor.Float32 && !vec.AllFinite(tensor.Values[float32](t)) {
+			return fmt.Errorf("%s is %w: lower optimizer.lr, or add clip", t.Name, optim.ErrNonfinite)
+		}
+	}
+	return nil
+}
+
 // classify turns what ended a run into the error that Run promises.
 func (t *Trainer) classify(ctx context.Context, err error, panicked any) error {
 	switch step := t.state.Step; {
@@ -40,6 +53,6 @@ func (t *Trainer) classify(ctx context.Context, err error, panicked any) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	default:
-		return &ModelError{Step: step, Err: err, Certain: errors.Is(err, optim.ErrNonfinite) || errors.Is(err, errNonfiniteEvaluation)}
+		return &ModelError{Step: step, Err: err, Certain: errors.Is(err, optim.ErrNonfinite)}
 	}
 }

@@ -196,6 +196,16 @@ func TestNonfiniteSkipSkipsThatStep(t *testing.T) {
 	}
 }
 
+func TestAnOverflowInTheLastUpdateIsNotExported(t *testing.T) {
+	f := newFixture(t, "data.eval=null", "steps=1", "optimizer={name: sgd, lr: 1e30, weight_decay: 1e30}")
+	workers := f.workers(1)
+	f.try(workers, -1)
+	var failure *ModelError
+	if err := workers[0].err; !errors.As(err, &failure) || !failure.Certain || !errors.Is(err, optim.ErrNonfinite) {
+		t.Errorf("ended with %v", err)
+	}
+}
+
 func TestAModelsErrorOrPanicLeavesAWholeStep(t *testing.T) {
 	for text, strike := range map[string]func(tensor.Folder) (tensor.Folder, error){
 		"out of luck": func(tensor.Folder) (tensor.Folder, error) { return nil, errors.New("out of luck") },

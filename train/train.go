@@ -169,7 +169,11 @@ func (t *Trainer) checkpointDue() bool {
 
 // finish returns the outcome of a finished job, with the metrics of the weights that it exports.
 func (t *Trainer) finish(ctx context.Context, reason string, metrics map[string]float64, verdict verdict) (_ Outcome, err error) {
-	if prefix := verdict.export(); prefix != modelPrefix {
+	prefix := verdict.export()
+	if err := checkFinite(t.state, prefix); err != nil {
+		return Outcome{}, err
+	}
+	if prefix != modelPrefix {
 		metrics, err = t.evaluate(ctx, &t.ring, prefix)
 	}
 	return Outcome{Kind: Finished, Reason: reason, Loss: *t.loss(), Metrics: metrics}, err
