@@ -18,13 +18,14 @@ func (adagrad) Summary() string {
 func (o adagrad) Rate() float64 { return o.LR }
 func (adagrad) Slots() []string { return []string{"sum"} }
 
+func (adagrad) fused() bool { return true }
+
 func (o adagrad) Update(c *Chunk) {
-	c.DecayGradient(o.WeightDecay)
-	sum := c.Slot("sum")
+	u, sum := c.update(decay{WeightDecay: o.WeightDecay}), c.Slot("sum")
 	if c.Count == 1 {
 		vec.Fill(sum, float32(o.Initial))
 	}
-	vec.BlendSquare(sum, 1, 1, c.Gradient)
-	rate := c.Rate / (1 + float64(float64(c.Count-1)*o.LRDecay))
-	vec.AddOverRoot(c.Weights, float32(-rate), c.Gradient, sum, float32(o.Eps))
+	u.Square, u.Root, u.Eps = vec.Mix{Old: 1, New: 1}, 1, float32(o.Eps)
+	u.OnGrad = float32(-c.Rate / (1 + float64(float64(c.Count-1)*o.LRDecay)))
+	c.finite = u.Adaptive(c.Weights, c.Gradient, sum)
 }

@@ -1,11 +1,5 @@
 package optim
 
-import (
-	"math"
-
-	"github.com/lockstep/lockstep/tensor/vec"
-)
-
 func init() { Register("adam", adam{moments: defaultMoments(1e-3, 1e-8)}) }
 
 type adam struct {
@@ -23,15 +17,13 @@ func (o adam) Slots() []string {
 	return o.moments.Slots()
 }
 
+func (adam) fused() bool { return true }
+
 func (o adam) Update(c *Chunk) {
-	o.apply(c)
-	mean, square := o.average(c)
+	u, mean, square := o.update(c, o.decay), c.Slot("exp_avg"), c.Slot("exp_avg_sq")
 	if o.AMSGrad {
-		largest := c.Slot("max_exp_avg_sq")
-		vec.Max(largest, square)
-		square = largest
+		c.finite = u.AMSGrad(c.Weights, c.Gradient, mean, square, c.Slot("max_exp_avg_sq"))
+	} else {
+		c.finite = u.Adam(c.Weights, c.Gradient, mean, square)
 	}
-	// Correcting the rate and eps spares a division of every square.
-	root := math.Sqrt(c.Scalars[correction2])
-	vec.AddOverRoot(c.Weights, float32(-c.Rate*root/c.Scalars[correction1]), mean, square, float32(o.Eps*root))
 }

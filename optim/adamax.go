@@ -1,7 +1,5 @@
 package optim
 
-import "github.com/lockstep/lockstep/tensor/vec"
-
 func init() { Register("adamax", adamax{moments: defaultMoments(2e-3, 1e-8)}) }
 
 type adamax struct {
@@ -12,9 +10,9 @@ type adamax struct {
 func (adamax) Summary() string { return "adam, scaled by the gradient's recent peak" }
 func (adamax) Slots() []string { return []string{"exp_avg", "exp_inf"} }
 
+func (adamax) fused() bool { return true }
+
 func (o adamax) Update(c *Chunk) {
-	c.DecayGradient(o.WeightDecay)
-	mean, peak := c.Slot("exp_avg"), c.Slot("exp_inf")
-	average(mean, o.Betas[0], c.Gradient)
-	vec.AdamaxStep(c.Weights, peak, mean, c.Gradient, float32(o.Betas[1]), float32(o.Eps), float32(-c.Rate/c.Scalars[correction1]))
+	u := o.update(c, decay{WeightDecay: o.WeightDecay})
+	c.finite = u.Adamax(c.Weights, c.Gradient, c.Slot("exp_avg"), c.Slot("exp_inf"))
 }

@@ -10,6 +10,7 @@ type adamW struct {
 
 func (adamW) Summary() string   { return "adam with weight decay kept apart from the gradient" }
 func (o adamW) Slots() []string { return o.adam().Slots() }
+func (adamW) fused() bool       { return true }
 func (o adamW) Update(c *Chunk) { o.adam().Update(c) }
 
 func (o adamW) adam() adam {

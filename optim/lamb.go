@@ -20,7 +20,9 @@ func (lamb) Summary() string {
 func (lamb) Scratch(tensor.Info) int { return 0 }
 
 func (o lamb) Direct(c *Chunk) {
-	mean, square := o.average(c)
+	mean, square := c.Slot("exp_avg"), c.Slot("exp_avg_sq")
+	average(mean, o.Betas[0], c.Gradient)
+	averageSquare(square, o.Betas[1], c.Gradient)
 	root := math.Sqrt(c.Scalars[correction2])
 	clear(c.Gradient)
 	vec.AddOverRoot(c.Gradient, float32(root/c.Scalars[correction1]), mean, square, float32(o.Eps*root))

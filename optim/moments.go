@@ -1,6 +1,10 @@
 package optim
 
-import "github.com/lockstep/lockstep/tensor/vec"
+import (
+	"math"
+
+	"github.com/lockstep/lockstep/tensor/vec"
+)
 
 // moments holds what Adam and its relatives share: moving averages of the
 // gradient and of its square, and the corrections for their start at zero.
@@ -32,32 +36,21 @@ func (o moments) Advance(scalars []float64, _ int64) {
 // nextCorrection turns 1 - beta^t into 1 - beta^(t+1).
 func nextCorrection(correction, beta float64) float64 { return float64(beta*correction) + (1 - beta) }
 
-// average updates both averages, and returns them.
-func (o moments) average(c *Chunk) (mean, square []float32) {
-	mean, square = c.Slot("exp_avg"), c.Slot("exp_avg_sq")
-	average(mean, o.Betas[0], c.Gradient)
-	averageSquare(square, o.Betas[1], c.Gradient)
-	return mean, square
+// update returns Adam's update, which its relatives adjust.
+func (o moments) update(c *Chunk, d decay) vec.Update {
+	u := c.update(d)
+	u.Mean, u.Square = averaging(o.Betas[0]), averaging(o.Betas[1])
+	u.OnMean = float32(-c.Rate / c.Scalars[correction1])
+	u.Root, u.Eps = float32(1/math.Sqrt(c.Scalars[correction2])), float32(o.Eps)
+	return u
 }
 
-func average(dst []float32, decay float64, x []float32) {
-	vec.Blend(dst, float32(decay), float32(1-decay), x)
+func averaging(beta float64) vec.Mix { return vec.Mix{Old: float32(beta), New: float32(1 - beta)} }
+
+func average(dst []float32, beta float64, x []float32) {
+	vec.Blend(dst, float32(beta), float32(1-beta), x)
 }
 
-func averageSquare(dst []float32, decay float64, x []float32) {
-	vec.BlendSquare(dst, float32(decay), float32(1-decay), x)
-}
-
-// decay is the weight decay of the rules that offer both kinds.
-type decay struct {
-	WeightDecay float64 `json:"weight_decay" range:"[0,inf)" help:"share of each weight that is added to its gradient"`
-	Decoupled   bool    `json:"decoupled_weight_decay" help:"shrink the weights by lr times weight_decay instead, as adamw does"`
-}
-
-func (o decay) apply(c *Chunk) {
-	if o.Decoupled {
-		c.DecayWeights(o.WeightDecay)
-	} else {
-		c.DecayGradient(o.WeightDecay)
-	}
+func averageSquare(dst []float32, beta float64, x []float32) {
+	vec.BlendSquare(dst, float32(beta), float32(1-beta), x)
 }

@@ -1,7 +1,5 @@
 package optim
 
-import "github.com/lockstep/lockstep/tensor/vec"
-
 func init() { Register("momentum", momentum{LR: 1e-2, Beta: 0.9}) }
 
 type momentum struct {
@@ -20,12 +18,13 @@ func (o momentum) Advance(scalars []float64, _ int64) {
 	scalars[0] = nextCorrection(scalars[0], o.Beta)
 }
 
+func (momentum) fused() bool { return true }
+
 func (o momentum) Update(c *Chunk) {
-	c.DecayGradient(o.WeightDecay)
-	velocity, rate := c.Slot("velocity"), c.Rate
-	average(velocity, o.Beta, c.Gradient)
+	u, rate := c.update(decay{WeightDecay: o.WeightDecay}), c.Rate
 	if o.BiasCorrection {
 		rate /= c.Scalars[0]
 	}
-	vec.AddScaled(c.Weights, float32(-rate), velocity)
+	u.Mean, u.OnMean = averaging(o.Beta), float32(-rate)
+	c.finite = u.Momentum(c.Weights, c.Gradient, c.Slot("velocity"))
 }

@@ -1,11 +1,6 @@
 package optim
 
-import (
-	"math"
-
-	"github.com/lockstep/lockstep/tensor/portable"
-	"github.com/lockstep/lockstep/tensor/vec"
-)
+import "github.com/lockstep/lockstep/tensor/portable"
 
 func init() { Register("nadam", nAdam{moments: defaultMoments(2e-3, 1e-8), MomentumDecay: 4e-3}) }
 
@@ -42,11 +37,11 @@ func (o nAdam) mu(count int64) float64 {
 	return o.Betas[0] * (1 - float64(0.5*portable.Pow(0.96, float64(count)*o.MomentumDecay)))
 }
 
+func (nAdam) fused() bool { return true }
+
 func (o nAdam) Update(c *Chunk) {
-	o.apply(c)
-	mean, square := o.average(c)
+	u := o.update(c, o.decay)
 	now, next, product := c.Scalars[muNow], c.Scalars[muNext], c.Scalars[muProduct]
-	vec.Blend(c.Gradient, float32((1-now)/(1-product)), float32(next/(1-float64(product*next))), mean)
-	root := math.Sqrt(c.Scalars[correction2])
-	vec.AddOverRoot(c.Weights, float32(-c.Rate*root), c.Gradient, square, float32(o.Eps*root))
+	u.OnGrad, u.OnMean = float32(-c.Rate*(1-now)/(1-product)), float32(-c.Rate*next/(1-float64(product*next)))
+	c.finite = u.Adam(c.Weights, c.Gradient, c.Slot("exp_avg"), c.Slot("exp_avg_sq"))
 }

@@ -1,10 +1,6 @@
 package optim
 
-import (
-	"math"
-
-	"github.com/lockstep/lockstep/tensor/vec"
-)
+import "math"
 
 func init() { Register("radam", rAdam{moments: defaultMoments(1e-3, 1e-8)}) }
 
@@ -28,13 +24,13 @@ func (o rAdam) Advance(scalars []float64, count int64) {
 	}
 }
 
+func (rAdam) fused() bool { return true }
+
 func (o rAdam) Update(c *Chunk) {
-	o.apply(c)
-	mean, square := o.average(c)
-	rate := -c.Rate / c.Scalars[correction1]
+	u := o.update(c, o.decay)
+	u.Root, u.Eps = 0, 1
 	if r := c.Scalars[rectification]; r > 0 {
-		vec.AddOverRoot(c.Weights, float32(rate*r), mean, square, float32(o.Eps))
-	} else {
-		vec.AddScaled(c.Weights, float32(rate), mean)
+		u.Root, u.Eps = float32(1/r), float32(o.Eps/r)
 	}
+	c.finite = u.Adam(c.Weights, c.Gradient, c.Slot("exp_avg"), c.Slot("exp_avg_sq"))
 }

@@ -27,14 +27,18 @@ func (o rmsprop) Slots() []string {
 	return slots
 }
 
+func (o rmsprop) fused() bool { return !o.Centered && o.Momentum == 0 }
+
 func (o rmsprop) Update(c *Chunk) {
-	c.DecayGradient(o.WeightDecay)
 	square := c.Slot("square_avg")
-	averageSquare(square, o.Alpha, c.Gradient)
-	if !o.Centered && o.Momentum == 0 {
-		vec.AddOverRoot(c.Weights, float32(-c.Rate), c.Gradient, square, float32(o.Eps))
+	if o.fused() {
+		u := c.update(decay{WeightDecay: o.WeightDecay})
+		u.Square, u.OnGrad, u.Root, u.Eps = averaging(o.Alpha), float32(-c.Rate), 1, float32(o.Eps)
+		c.finite = u.Adaptive(c.Weights, c.Gradient, square)
 		return
 	}
+	c.DecayGradient(o.WeightDecay)
+	averageSquare(square, o.Alpha, c.Gradient)
 	mean := zeros[:len(square)]
 	if o.Centered {
 		mean = c.Slot("grad_avg")

@@ -3,6 +3,7 @@ package optim
 import (
 	"fmt"
 
+	"github.com/lockstep/lockstep/internal/kernel/gemm"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/vec"
 )
@@ -56,6 +57,8 @@ type Tensor struct {
 	// Decays is false if no_decay matches the tensor.
 	Decays  bool
 	Scratch []float32
+
+	products *gemm.Multiplier
 }
 
 // Chunk is a piece of one tensor, small enough to stay in the processor's first
@@ -75,6 +78,8 @@ type Chunk struct {
 	from, to int
 	names    []string
 	slots    [][]float32
+	scale    float32 // of Gradient; 1 but for a fusedRule
+	finite   bool    // a fusedRule's word that all it wrote is finite
 }
 
 // Slot returns the chunk's piece of the named slot.

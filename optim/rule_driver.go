@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/lockstep/lockstep/internal/kernel/gemm"
 	"github.com/lockstep/lockstep/internal/parallel"
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/tensor"
@@ -120,7 +121,7 @@ func (d *ruleDriver) allocate() {
 		d.lanes = append(d.lanes, &lane{chunk: Chunk{Scalars: d.scalars, names: d.rule.Slots(), slots: d.vectors}})
 	}
 	ahead, whole := d.scratchLens()
-	d.ahead, d.whole = raw.Make[float32](ahead), Tensor{Scratch: raw.Make[float32](whole)}
+	d.ahead, d.whole = raw.Make[float32](ahead), Tensor{Scratch: raw.Make[float32](whole), products: gemm.NewMultiplier(d.job.Threads)}
 	d.runTask = func(i, thread int) { d.visit(d, &d.blocks[i], d.lanes[thread]) }
 }
 
@@ -189,7 +190,7 @@ func (d *ruleDriver) eachBlock(visit func(*ruleDriver, *block, *lane)) {
 func (d *ruleDriver) chunk(b *block, l *lane, from, to int) *Chunk {
 	c := &l.chunk
 	c.part, c.from, c.to, c.Rate, c.Count = b.part, from, to, b.rate, d.count
-	c.Weights, c.Gradient = d.weights[from:to:to], nil
+	c.Weights, c.Gradient, c.scale, c.finite = d.weights[from:to:to], nil, 1, false
 	return c
 }
 
@@ -307,8 +308,14 @@ func (d *ruleDriver) rescale() {
 }
 
 func (d *ruleDriver) update(b *block, l *lane) {
-	_, directed := d.rule.(PerTensor)
 	b.overflowed = false
+	if rule, ok := d.rule.(fusedRule); ok && rule.fused() && !d.penalized(b) && d.clip.Value == 0 {
+		c := d.chunk(b, l, b.from, b.to)
+		c.Gradient, c.scale = d.gradient[b.from:b.to], float32(d.mean*d.shrink)
+		d.apply(b, c)
+		return
+	}
+	_, directed := d.rule.(PerTensor)
 	for from, to := range pieces(b.from, b.to, chunkLen) {
 		c := d.chunk(b, l, from, to)
 		if directed {
@@ -316,11 +323,18 @@ func (d *ruleDriver) update(b *block, l *lane) {
 		} else {
 			d.prepare(c, b, l.gradient[:to-from])
 		}
-		d.rule.Update(c)
-		b.keepFinite(c.Weights)
-		for _, slot := range d.vectors {
-			b.keepFinite(slot[from:to])
-		}
+		d.apply(b, c)
+	}
+}
+
+func (d *ruleDriver) apply(b *block, c *Chunk) {
+	d.rule.Update(c)
+	if c.finite {
+		return
+	}
+	b.keepFinite(c.Weights)
+	for _, slot := range d.vectors {
+		b.keepFinite(slot[c.from:c.to])
 	}
 }
 

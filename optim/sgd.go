@@ -34,20 +34,21 @@ func (o sgd) Slots() []string {
 	return []string{"momentum_buffer"}
 }
 
+func (sgd) fused() bool { return true }
+
 func (o sgd) Update(c *Chunk) {
-	c.DecayGradient(o.WeightDecay)
-	direction := c.Gradient
-	if o.Momentum != 0 {
-		velocity, share := c.Slot("momentum_buffer"), 1-o.Dampening
-		if c.Count == 1 {
-			share = 1
-		}
-		vec.Blend(velocity, float32(o.Momentum), float32(share), c.Gradient)
-		if o.Nesterov {
-			vec.AddScaled(direction, float32(o.Momentum), velocity)
-		} else {
-			direction = velocity
-		}
+	u, rate := c.update(decay{WeightDecay: o.WeightDecay}), float32(-c.Rate)
+	if o.Momentum == 0 {
+		u.OnGrad = rate
+		c.finite = u.Plain(c.Weights, c.Gradient)
+		return
 	}
-	vec.AddScaled(c.Weights, float32(-c.Rate), direction)
+	u.Mean, u.OnMean = vec.Mix{Old: float32(o.Momentum), New: float32(1 - o.Dampening)}, rate
+	if c.Count == 1 {
+		u.Mean.New = 1
+	}
+	if o.Nesterov {
+		u.OnGrad, u.OnMean = rate, float32(-c.Rate*o.Momentum)
+	}
+	c.finite = u.Momentum(c.Weights, c.Gradient, c.Slot("momentum_buffer"))
 }

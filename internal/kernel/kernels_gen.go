@@ -8,14 +8,6 @@ func Abs(dst, x []float32) {
 	dispatchAbs(dst, x)
 }
 
-// AdamaxStep sets peak = max(beta*peak, |grad| + eps), and then w += a * mean / peak.
-func AdamaxStep(w, peak, mean, grad []float32, beta, eps, a float32) {
-	checkLength("AdamaxStep", "peak", len(peak), len(w))
-	checkLength("AdamaxStep", "mean", len(mean), len(w))
-	checkLength("AdamaxStep", "grad", len(grad), len(w))
-	dispatchAdamaxStep(w, peak, mean, grad, beta, eps, a)
-}
-
 // Add sets dst += x.
 func Add(dst, x []float32) {
 	checkLength("Add", "x", len(x), len(dst))
@@ -288,4 +280,49 @@ func TimesRootRatio(dst, x, y []float32, eps float32) {
 	checkLength("TimesRootRatio", "x", len(x), len(dst))
 	checkLength("TimesRootRatio", "y", len(y), len(dst))
 	dispatchTimesRootRatio(dst, x, y, eps)
+}
+
+// UpdateAMSGrad is vec.Update.AMSGrad.
+func UpdateAMSGrad(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew float32, peak []float32, root, eps float32) float32 {
+	checkLength("UpdateAMSGrad", "grad", len(grad), len(w))
+	checkLength("UpdateAMSGrad", "mean", len(mean), len(w))
+	checkLength("UpdateAMSGrad", "square", len(square), len(w))
+	checkLength("UpdateAMSGrad", "peak", len(peak), len(w))
+	return dispatchUpdateAMSGrad(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, square, squareOld, squareNew, peak, root, eps)
+}
+
+// UpdateAdam is vec.Update.Adam.
+func UpdateAdam(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew, root, eps float32) float32 {
+	checkLength("UpdateAdam", "grad", len(grad), len(w))
+	checkLength("UpdateAdam", "mean", len(mean), len(w))
+	checkLength("UpdateAdam", "square", len(square), len(w))
+	return dispatchUpdateAdam(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, square, squareOld, squareNew, root, eps)
+}
+
+// UpdateAdamax is vec.Update.Adamax.
+func UpdateAdamax(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, peak []float32, beta, eps float32) float32 {
+	checkLength("UpdateAdamax", "grad", len(grad), len(w))
+	checkLength("UpdateAdamax", "mean", len(mean), len(w))
+	checkLength("UpdateAdamax", "peak", len(peak), len(w))
+	return dispatchUpdateAdamax(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, peak, beta, eps)
+}
+
+// UpdateAdaptive is vec.Update.Adaptive.
+func UpdateAdaptive(w, grad []float32, scale, decay, keep, onGrad float32, square []float32, squareOld, squareNew, root, eps float32) float32 {
+	checkLength("UpdateAdaptive", "grad", len(grad), len(w))
+	checkLength("UpdateAdaptive", "square", len(square), len(w))
+	return dispatchUpdateAdaptive(w, grad, scale, decay, keep, onGrad, square, squareOld, squareNew, root, eps)
+}
+
+// UpdateMomentum is vec.Update.Momentum.
+func UpdateMomentum(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32) float32 {
+	checkLength("UpdateMomentum", "grad", len(grad), len(w))
+	checkLength("UpdateMomentum", "mean", len(mean), len(w))
+	return dispatchUpdateMomentum(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean)
+}
+
+// UpdatePlain is vec.Update.Plain.
+func UpdatePlain(w, grad []float32, scale, decay, keep, onGrad float32) float32 {
+	checkLength("UpdatePlain", "grad", len(grad), len(w))
+	return dispatchUpdatePlain(w, grad, scale, decay, keep, onGrad)
 }

@@ -4,7 +4,6 @@ package kernel
 
 var described = []description{
 	{"Abs", Abs, []param{sliceParam, sliceParam}},
-	{"AdamaxStep", AdamaxStep, []param{sliceParam, sliceParam, sliceParam, sliceParam, scalarParam, scalarParam, scalarParam}},
 	{"Add", Add, []param{sliceParam, sliceParam}},
 	{"AddOverRoot", AddOverRoot, []param{sliceParam, scalarParam, sliceParam, sliceParam, scalarParam}},
 	{"AddScalar", AddScalar, []param{sliceParam, scalarParam}},
@@ -48,4 +47,10 @@ var described = []description{
 	{"Tanh", Tanh, []param{sliceParam, sliceParam}},
 	{"TanhGrad", TanhGrad, []param{sliceParam, sliceParam, sliceParam}},
 	{"TimesRootRatio", TimesRootRatio, []param{sliceParam, sliceParam, sliceParam, scalarParam}},
+	{"UpdateAMSGrad", UpdateAMSGrad, []param{sliceParam, sliceParam, scalarParam, scalarParam, scalarParam, sliceParam, scalarParam, scalarParam, scalarParam, scalarParam, sliceParam, scalarParam, scalarParam, sliceParam, scalarParam, scalarParam}},
+	{"UpdateAdam", UpdateAdam, []param{sliceParam, sliceParam, scalarParam, scalarParam, scalarParam, sliceParam, scalarParam, scalarParam, scalarParam, scalarParam, sliceParam, scalarParam, scalarParam, scalarParam, scalarParam}},
+	{"UpdateAdamax", UpdateAdamax, []param{sliceParam, sliceParam, scalarParam, scalarParam, scalarParam, sliceParam, scalarParam, scalarParam, scalarParam, scalarParam, sliceParam, scalarParam, scalarParam}},
+	{"UpdateAdaptive", UpdateAdaptive, []param{sliceParam, sliceParam, scalarParam, scalarParam, scalarParam, scalarParam, sliceParam, scalarParam, scalarParam, scalarParam, scalarParam}},
+	{"UpdateMomentum", UpdateMomentum, []param{sliceParam, sliceParam, scalarParam, scalarParam, scalarParam, sliceParam, scalarParam, scalarParam, scalarParam, scalarParam}},
+	{"UpdatePlain", UpdatePlain, []param{sliceParam, sliceParam, scalarParam, scalarParam, scalarParam, scalarParam}},
 }

@@ -21,23 +21,6 @@ func avx512Abs(dst, x []float32)
 //go:noescape
 func avx2Abs(dst, x []float32)
 
-func dispatchAdamaxStep(w, peak, mean, grad []float32, beta, eps, a float32) {
-	switch Active() {
-	case AVX512:
-		avx512AdamaxStep(w, peak, mean, grad, beta, eps, a)
-	case AVX2:
-		avx2AdamaxStep(w, peak, mean, grad, beta, eps, a)
-	default:
-		portableAdamaxStep(w, peak, mean, grad, beta, eps, a)
-	}
-}
-
-//go:noescape
-func avx512AdamaxStep(w, peak, mean, grad []float32, beta, eps, a float32)
-
-//go:noescape
-func avx2AdamaxStep(w, peak, mean, grad []float32, beta, eps, a float32)
-
 func dispatchAdd(dst, x []float32) {
 	switch Active() {
 	case AVX512:
@@ -768,3 +751,105 @@ func avx512TimesRootRatio(dst, x, y []float32, eps float32)
 
 //go:noescape
 func avx2TimesRootRatio(dst, x, y []float32, eps float32)
+
+func dispatchUpdateAMSGrad(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew float32, peak []float32, root, eps float32) float32 {
+	switch Active() {
+	case AVX512:
+		return avx512UpdateAMSGrad(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, square, squareOld, squareNew, peak, root, eps)
+	case AVX2:
+		return avx2UpdateAMSGrad(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, square, squareOld, squareNew, peak, root, eps)
+	default:
+		return portableUpdateAMSGrad(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, square, squareOld, squareNew, peak, root, eps)
+	}
+}
+
+//go:noescape
+func avx512UpdateAMSGrad(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew float32, peak []float32, root, eps float32) float32
+
+//go:noescape
+func avx2UpdateAMSGrad(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew float32, peak []float32, root, eps float32) float32
+
+func dispatchUpdateAdam(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew, root, eps float32) float32 {
+	switch Active() {
+	case AVX512:
+		return avx512UpdateAdam(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, square, squareOld, squareNew, root, eps)
+	case AVX2:
+		return avx2UpdateAdam(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, square, squareOld, squareNew, root, eps)
+	default:
+		return portableUpdateAdam(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, square, squareOld, squareNew, root, eps)
+	}
+}
+
+//go:noescape
+func avx512UpdateAdam(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew, root, eps float32) float32
+
+//go:noescape
+func avx2UpdateAdam(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew, root, eps float32) float32
+
+func dispatchUpdateAdamax(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, peak []float32, beta, eps float32) float32 {
+	switch Active() {
+	case AVX512:
+		return avx512UpdateAdamax(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, peak, beta, eps)
+	case AVX2:
+		return avx2UpdateAdamax(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, peak, beta, eps)
+	default:
+		return portableUpdateAdamax(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, peak, beta, eps)
+	}
+}
+
+//go:noescape
+func avx512UpdateAdamax(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, peak []float32, beta, eps float32) float32
+
+//go:noescape
+func avx2UpdateAdamax(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, peak []float32, beta, eps float32) float32
+
+func dispatchUpdateAdaptive(w, grad []float32, scale, decay, keep, onGrad float32, square []float32, squareOld, squareNew, root, eps float32) float32 {
+	switch Active() {
+	case AVX512:
+		return avx512UpdateAdaptive(w, grad, scale, decay, keep, onGrad, square, squareOld, squareNew, root, eps)
+	case AVX2:
+		return avx2UpdateAdaptive(w, grad, scale, decay, keep, onGrad, square, squareOld, squareNew, root, eps)
+	default:
+		return portableUpdateAdaptive(w, grad, scale, decay, keep, onGrad, square, squareOld, squareNew, root, eps)
+	}
+}
+
+//go:noescape
+func avx512UpdateAdaptive(w, grad []float32, scale, decay, keep, onGrad float32, square []float32, squareOld, squareNew, root, eps float32) float32
+
+//go:noescape
+func avx2UpdateAdaptive(w, grad []float32, scale, decay, keep, onGrad float32, square []float32, squareOld, squareNew, root, eps float32) float32
+
+func dispatchUpdateMomentum(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32) float32 {
+	switch Active() {
+	case AVX512:
+		return avx512UpdateMomentum(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean)
+	case AVX2:
+		return avx2UpdateMomentum(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean)
+	default:
+		return portableUpdateMomentum(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean)
+	}
+}
+
+//go:noescape
+func avx512UpdateMomentum(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32) float32
+
+//go:noescape
+func avx2UpdateMomentum(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32) float32
+
+func dispatchUpdatePlain(w, grad []float32, scale, decay, keep, onGrad float32) float32 {
+	switch Active() {
+	case AVX512:
+		return avx512UpdatePlain(w, grad, scale, decay, keep, onGrad)
+	case AVX2:
+		return avx2UpdatePlain(w, grad, scale, decay, keep, onGrad)
+	default:
+		return portableUpdatePlain(w, grad, scale, decay, keep, onGrad)
+	}
+}
+
+//go:noescape
+func avx512UpdatePlain(w, grad []float32, scale, decay, keep, onGrad float32) float32
+
+//go:noescape
+func avx2UpdatePlain(w, grad []float32, scale, decay, keep, onGrad float32) float32

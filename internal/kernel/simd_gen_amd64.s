@@ -142,202 +142,6 @@ done:
 	VZEROUPPER
 	RET
 
-// func avx512AdamaxStep(w []float32, peak []float32, mean []float32, grad []float32, beta float32, eps float32, a float32)
-// Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·avx512AdamaxStep(SB), NOSPLIT, $0-108
-	MOVQ         w_base+0(FP), AX
-	MOVQ         peak_base+24(FP), CX
-	MOVQ         mean_base+48(FP), DX
-	MOVQ         grad_base+72(FP), BX
-	VBROADCASTSS beta+96(FP), Z0
-	VBROADCASTSS constants<>+32(SB), Z1
-	VBROADCASTSS eps+100(FP), Z2
-	VBROADCASTSS a+104(FP), Z3
-	XORQ         SI, SI
-	MOVQ         w_len+8(FP), DI
-	CMPQ         DI, $0x40
-	JL           rest
-
-whole:
-	VMOVUPS     (CX)(SI*4), Z4
-	VMULPS      Z4, Z0, Z4
-	VMOVUPS     (BX)(SI*4), Z5
-	VANDPS      Z1, Z5, Z5
-	VADDPS      Z2, Z5, Z5
-	VMAXPS      Z5, Z4, Z4
-	VMOVUPS     (DX)(SI*4), Z5
-	VDIVPS      Z4, Z5, Z5
-	VMOVUPS     (AX)(SI*4), Z6
-	VFMADD213PS Z6, Z3, Z5
-	VMOVUPS     Z4, (CX)(SI*4)
-	VMOVUPS     Z5, (AX)(SI*4)
-	VMOVUPS     64(CX)(SI*4), Z4
-	VMULPS      Z4, Z0, Z4
-	VMOVUPS     64(BX)(SI*4), Z5
-	VANDPS      Z1, Z5, Z5
-	VADDPS      Z2, Z5, Z5
-	VMAXPS      Z5, Z4, Z4
-	VMOVUPS     64(DX)(SI*4), Z5
-	VDIVPS      Z4, Z5, Z5
-	VMOVUPS     64(AX)(SI*4), Z6
-	VFMADD213PS Z6, Z3, Z5
-	VMOVUPS     Z4, 64(CX)(SI*4)
-	VMOVUPS     Z5, 64(AX)(SI*4)
-	VMOVUPS     128(CX)(SI*4), Z4
-	VMULPS      Z4, Z0, Z4
-	VMOVUPS     128(BX)(SI*4), Z5
-	VANDPS      Z1, Z5, Z5
-	VADDPS      Z2, Z5, Z5
-	VMAXPS      Z5, Z4, Z4
-	VMOVUPS     128(DX)(SI*4), Z5
-	VDIVPS      Z4, Z5, Z5
-	VMOVUPS     128(AX)(SI*4), Z6
-	VFMADD213PS Z6, Z3, Z5
-	VMOVUPS     Z4, 128(CX)(SI*4)
-	VMOVUPS     Z5, 128(AX)(SI*4)
-	VMOVUPS     192(CX)(SI*4), Z4
-	VMULPS      Z4, Z0, Z4
-	VMOVUPS     192(BX)(SI*4), Z5
-	VANDPS      Z1, Z5, Z5
-	VADDPS      Z2, Z5, Z5
-	VMAXPS      Z5, Z4, Z4
-	VMOVUPS     192(DX)(SI*4), Z5
-	VDIVPS      Z4, Z5, Z5
-	VMOVUPS     192(AX)(SI*4), Z6
-	VFMADD213PS Z6, Z3, Z5
-	VMOVUPS     Z4, 192(CX)(SI*4)
-	VMOVUPS     Z5, 192(AX)(SI*4)
-	ADDQ        $0x40, SI
-	SUBQ        $0x40, DI
-	CMPQ        DI, $0x40
-	JGE         whole
-
-rest:
-	TESTQ DI, DI
-	JZ    done
-
-tail:
-	MOVL        $0x0000ffff, R8
-	BZHIL       DI, R8, R8
-	KMOVW       R8, K1
-	VMOVUPS.Z   (CX)(SI*4), K1, Z4
-	VMULPS      Z4, Z0, Z4
-	VMOVUPS.Z   (BX)(SI*4), K1, Z5
-	VANDPS      Z1, Z5, Z5
-	VADDPS      Z2, Z5, Z5
-	VMAXPS      Z5, Z4, Z4
-	VMOVUPS.Z   (DX)(SI*4), K1, Z5
-	VDIVPS      Z4, Z5, Z5
-	VMOVUPS.Z   (AX)(SI*4), K1, Z6
-	VFMADD213PS Z6, Z3, Z5
-	VMOVUPS     Z4, K1, (CX)(SI*4)
-	VMOVUPS     Z5, K1, (AX)(SI*4)
-	ADDQ        $0x10, SI
-	SUBQ        $0x10, DI
-	JG          tail
-
-done:
-	VZEROUPPER
-	RET
-
-// func avx2AdamaxStep(w []float32, peak []float32, mean []float32, grad []float32, beta float32, eps float32, a float32)
-// Requires: AVX, AVX2, FMA3
-TEXT ·avx2AdamaxStep(SB), NOSPLIT, $0-108
-	MOVQ         w_base+0(FP), AX
-	MOVQ         peak_base+24(FP), CX
-	MOVQ         mean_base+48(FP), DX
-	MOVQ         grad_base+72(FP), BX
-	VBROADCASTSS beta+96(FP), Y1
-	VBROADCASTSS constants<>+32(SB), Y2
-	VBROADCASTSS eps+100(FP), Y3
-	VBROADCASTSS a+104(FP), Y4
-	XORQ         SI, SI
-	MOVQ         w_len+8(FP), DI
-	CMPQ         DI, $0x20
-	JL           rest
-
-whole:
-	VMOVUPS     (CX)(SI*4), Y5
-	VMULPS      Y5, Y1, Y5
-	VMOVUPS     (BX)(SI*4), Y6
-	VANDPS      Y2, Y6, Y6
-	VADDPS      Y3, Y6, Y6
-	VMAXPS      Y6, Y5, Y5
-	VMOVUPS     (DX)(SI*4), Y6
-	VDIVPS      Y5, Y6, Y6
-	VMOVUPS     (AX)(SI*4), Y7
-	VFMADD213PS Y7, Y4, Y6
-	VMOVUPS     Y5, (CX)(SI*4)
-	VMOVUPS     Y6, (AX)(SI*4)
-	VMOVUPS     32(CX)(SI*4), Y5
-	VMULPS      Y5, Y1, Y5
-	VMOVUPS     32(BX)(SI*4), Y6
-	VANDPS      Y2, Y6, Y6
-	VADDPS      Y3, Y6, Y6
-	VMAXPS      Y6, Y5, Y5
-	VMOVUPS     32(DX)(SI*4), Y6
-	VDIVPS      Y5, Y6, Y6
-	VMOVUPS     32(AX)(SI*4), Y7
-	VFMADD213PS Y7, Y4, Y6
-	VMOVUPS     Y5, 32(CX)(SI*4)
-	VMOVUPS     Y6, 32(AX)(SI*4)
-	VMOVUPS     64(CX)(SI*4), Y5
-	VMULPS      Y5, Y1, Y5
-	VMOVUPS     64(BX)(SI*4), Y6
-	VANDPS      Y2, Y6, Y6
-	VADDPS      Y3, Y6, Y6
-	VMAXPS      Y6, Y5, Y5
-	VMOVUPS     64(DX)(SI*4), Y6
-	VDIVPS      Y5, Y6, Y6
-	VMOVUPS     64(AX)(SI*4), Y7
-	VFMADD213PS Y7, Y4, Y6
-	VMOVUPS     Y5, 64(CX)(SI*4)
-	VMOVUPS     Y6, 64(AX)(SI*4)
-	VMOVUPS     96(CX)(SI*4), Y5
-	VMULPS      Y5, Y1, Y5
-	VMOVUPS     96(BX)(SI*4), Y6
-	VANDPS      Y2, Y6, Y6
-	VADDPS      Y3, Y6, Y6
-	VMAXPS      Y6, Y5, Y5
-	VMOVUPS     96(DX)(SI*4), Y6
-	VDIVPS      Y5, Y6, Y6
-	VMOVUPS     96(AX)(SI*4), Y7
-	VFMADD213PS Y7, Y4, Y6
-	VMOVUPS     Y5, 96(CX)(SI*4)
-	VMOVUPS     Y6, 96(AX)(SI*4)
-	ADDQ        $0x20, SI
-	SUBQ        $0x20, DI
-	CMPQ        DI, $0x20
-	JGE         whole
-
-rest:
-	TESTQ DI, DI
-	JZ    done
-
-tail:
-	VMOVQ        DI, X0
-	VPBROADCASTD X0, Y0
-	VPCMPGTD     constants<>+0(SB), Y0, Y0
-	VMASKMOVPS   (CX)(SI*4), Y0, Y5
-	VMULPS       Y5, Y1, Y5
-	VMASKMOVPS   (BX)(SI*4), Y0, Y6
-	VANDPS       Y2, Y6, Y6
-	VADDPS       Y3, Y6, Y6
-	VMAXPS       Y6, Y5, Y5
-	VMASKMOVPS   (DX)(SI*4), Y0, Y6
-	VDIVPS       Y5, Y6, Y6
-	VMASKMOVPS   (AX)(SI*4), Y0, Y7
-	VFMADD213PS  Y7, Y4, Y6
-	VMASKMOVPS   Y5, Y0, (CX)(SI*4)
-	VMASKMOVPS   Y6, Y0, (AX)(SI*4)
-	ADDQ         $0x08, SI
-	SUBQ         $0x08, DI
-	JG           tail
-
-done:
-	VZEROUPPER
-	RET
-
 // func avx512Add(dst []float32, x []float32)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·avx512Add(SB), NOSPLIT, $0-48
@@ -6746,5 +6550,2128 @@ tail:
 	JG           tail
 
 done:
+	VZEROUPPER
+	RET
+
+// func avx512UpdateAMSGrad(w []float32, grad []float32, scale float32, decay float32, keep float32, mean []float32, meanOld float32, meanNew float32, onGrad float32, onMean float32, square []float32, squareOld float32, squareNew float32, peak []float32, root float32, eps float32) float32
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2
+TEXT ·avx512UpdateAMSGrad(SB), NOSPLIT, $0-172
+	MOVQ         w_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         mean_base+64(FP), DX
+	MOVQ         square_base+104(FP), BX
+	MOVQ         peak_base+136(FP), SI
+	VBROADCASTSS meanNew+92(FP), Z2
+	VBROADCASTSS decay+52(FP), Z3
+	VBROADCASTSS scale+48(FP), Z4
+	VBROADCASTSS meanOld+88(FP), Z5
+	VBROADCASTSS constants<>+32(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS squareNew+132(FP), Z9
+	VBROADCASTSS squareOld+128(FP), Z10
+	VBROADCASTSS keep+56(FP), Z11
+	VBROADCASTSS onGrad+96(FP), Z12
+	VBROADCASTSS onMean+100(FP), Z13
+	VBROADCASTSS root+160(FP), Z14
+	VBROADCASTSS eps+164(FP), Z15
+	VBROADCASTSS constants<>+108(SB), Z16
+	XORQ         DI, DI
+	MOVQ         w_len+8(FP), R8
+	VBROADCASTSS constants<>+112(SB), Z0
+	VBROADCASTSS constants<>+112(SB), Z1
+	CMPQ         R8, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (AX)(DI*4), Z17
+	VMOVUPS     (CX)(DI*4), Z18
+	VMULPS      Z18, Z4, Z18
+	VFMADD231PS Z3, Z17, Z18
+	VMOVUPS     (DX)(DI*4), Z19
+	VMULPS      Z19, Z5, Z19
+	VFMADD231PS Z2, Z18, Z19
+	VANDPS      Z6, Z19, Z20
+	VCMPPS      $0x11, Z7, Z20, K2
+	VBLENDMPS   Z8, Z19, K2, Z19
+	VMULPS      Z18, Z9, Z20
+	VMOVUPS     (BX)(DI*4), Z21
+	VMULPS      Z21, Z10, Z21
+	VFMADD213PS Z21, Z18, Z20
+	VANDPS      Z6, Z20, Z21
+	VCMPPS      $0x11, Z7, Z21, K2
+	VBLENDMPS   Z8, Z20, K2, Z20
+	VMOVUPS     (SI)(DI*4), Z21
+	VMAXPS      Z20, Z21, Z21
+	VMULPS      Z19, Z13, Z22
+	VFMADD213PS Z22, Z12, Z18
+	VSQRTPS     Z21, Z22
+	VFMADD213PS Z15, Z14, Z22
+	VDIVPS      Z22, Z18, Z18
+	VFMADD213PS Z18, Z11, Z17
+	VANDPS      Z6, Z17, Z18
+	VCMPPS      $0x11, Z7, Z18, K2
+	VBLENDMPS   Z8, Z17, K2, Z17
+	VMOVAPS     Z17, Z18
+	VFMADD231PS Z8, Z21, Z18
+	VANDPS      Z6, Z18, Z18
+	VMINPS      Z16, Z18, Z18
+	VMOVUPS     Z19, (DX)(DI*4)
+	VMOVUPS     Z20, (BX)(DI*4)
+	VMOVUPS     Z21, (SI)(DI*4)
+	VMOVUPS     Z17, (AX)(DI*4)
+	VMAXPS      Z0, Z18, Z0
+	VMOVUPS     64(AX)(DI*4), Z17
+	VMOVUPS     64(CX)(DI*4), Z18
+	VMULPS      Z18, Z4, Z18
+	VFMADD231PS Z3, Z17, Z18
+	VMOVUPS     64(DX)(DI*4), Z19
+	VMULPS      Z19, Z5, Z19
+	VFMADD231PS Z2, Z18, Z19
+	VANDPS      Z6, Z19, Z20
+	VCMPPS      $0x11, Z7, Z20, K2
+	VBLENDMPS   Z8, Z19, K2, Z19
+	VMULPS      Z18, Z9, Z20
+	VMOVUPS     64(BX)(DI*4), Z21
+	VMULPS      Z21, Z10, Z21
+	VFMADD213PS Z21, Z18, Z20
+	VANDPS      Z6, Z20, Z21
+	VCMPPS      $0x11, Z7, Z21, K2
+	VBLENDMPS   Z8, Z20, K2, Z20
+	VMOVUPS     64(SI)(DI*4), Z21
+	VMAXPS      Z20, Z21, Z21
+	VMULPS      Z19, Z13, Z22
+	VFMADD213PS Z22, Z12, Z18
+	VSQRTPS     Z21, Z22
+	VFMADD213PS Z15, Z14, Z22
+	VDIVPS      Z22, Z18, Z18
+	VFMADD213PS Z18, Z11, Z17
+	VANDPS      Z6, Z17, Z18
+	VCMPPS      $0x11, Z7, Z18, K2
+	VBLENDMPS   Z8, Z17, K2, Z17
+	VMOVAPS     Z17, Z18
+	VFMADD231PS Z8, Z21, Z18
+	VANDPS      Z6, Z18, Z18
+	VMINPS      Z16, Z18, Z18
+	VMOVUPS     Z19, 64(DX)(DI*4)
+	VMOVUPS     Z20, 64(BX)(DI*4)
+	VMOVUPS     Z21, 64(SI)(DI*4)
+	VMOVUPS     Z17, 64(AX)(DI*4)
+	VMAXPS      Z1, Z18, Z1
+	ADDQ        $0x20, DI
+	SUBQ        $0x20, R8
+	CMPQ        R8, $0x20
+	JGE         whole
+
+rest:
+	TESTQ R8, R8
+	JZ    done
+
+tail:
+	MOVL         $0x0000ffff, R9
+	BZHIL        R8, R9, R9
+	KMOVW        R9, K1
+	VMOVUPS.Z    (AX)(DI*4), K1, Z17
+	VMOVUPS.Z    (CX)(DI*4), K1, Z18
+	VMULPS       Z18, Z4, Z18
+	VFMADD231PS  Z3, Z17, Z18
+	VMOVUPS.Z    (DX)(DI*4), K1, Z19
+	VMULPS       Z19, Z5, Z19
+	VFMADD231PS  Z2, Z18, Z19
+	VANDPS       Z6, Z19, Z20
+	VCMPPS       $0x11, Z7, Z20, K2
+	VBLENDMPS    Z8, Z19, K2, Z19
+	VMULPS       Z18, Z9, Z20
+	VMOVUPS.Z    (BX)(DI*4), K1, Z21
+	VMULPS       Z21, Z10, Z21
+	VFMADD213PS  Z21, Z18, Z20
+	VANDPS       Z6, Z20, Z21
+	VCMPPS       $0x11, Z7, Z21, K2
+	VBLENDMPS    Z8, Z20, K2, Z20
+	VMOVUPS.Z    (SI)(DI*4), K1, Z21
+	VMAXPS       Z20, Z21, Z21
+	VMULPS       Z19, Z13, Z22
+	VFMADD213PS  Z22, Z12, Z18
+	VSQRTPS      Z21, Z22
+	VFMADD213PS  Z15, Z14, Z22
+	VDIVPS       Z22, Z18, Z18
+	VFMADD213PS  Z18, Z11, Z17
+	VANDPS       Z6, Z17, Z18
+	VCMPPS       $0x11, Z7, Z18, K2
+	VBLENDMPS    Z8, Z17, K2, Z17
+	VMOVAPS      Z17, Z18
+	VFMADD231PS  Z8, Z21, Z18
+	VANDPS       Z6, Z18, Z18
+	VMINPS       Z16, Z18, Z18
+	VMOVUPS      Z19, K1, (DX)(DI*4)
+	VMOVUPS      Z20, K1, (BX)(DI*4)
+	VMOVUPS      Z21, K1, (SI)(DI*4)
+	VMOVUPS      Z17, K1, (AX)(DI*4)
+	VBROADCASTSS constants<>+112(SB), Z17
+	VMOVAPS      Z18, K1, Z17
+	VMAXPS       Z0, Z17, Z0
+	ADDQ         $0x10, DI
+	SUBQ         $0x10, R8
+	JG           tail
+
+done:
+	VMAXPS        Z1, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z0, Y17
+	VMAXPS        Y17, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X17
+	VMAXPS        X17, X0, X0
+	VUNPCKHPD     X0, X0, X17
+	VMAXPS        X17, X0, X0
+	VMOVSHDUP     X0, X17
+	VMAXPS        X17, X0, X0
+	VADDSS        constants<>+0(SB), X0, X0
+	VMOVSS        X0, ret+168(FP)
+	VZEROUPPER
+	RET
+
+// func avx2UpdateAMSGrad(w []float32, grad []float32, scale float32, decay float32, keep float32, mean []float32, meanOld float32, meanNew float32, onGrad float32, onMean float32, square []float32, squareOld float32, squareNew float32, peak []float32, root float32, eps float32) float32
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2UpdateAMSGrad(SB), NOSPLIT, $0-172
+	MOVQ         w_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         mean_base+64(FP), DX
+	MOVQ         square_base+104(FP), BX
+	MOVQ         peak_base+136(FP), SI
+	VBROADCASTSS meanNew+92(FP), Y3
+	VBROADCASTSS decay+52(FP), Y4
+	VBROADCASTSS scale+48(FP), Y5
+	XORQ         DI, DI
+	MOVQ         w_len+8(FP), R8
+	VBROADCASTSS constants<>+112(SB), Y1
+	VBROADCASTSS constants<>+112(SB), Y2
+	CMPQ         R8, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (AX)(DI*4), Y6
+	VMOVUPS      (CX)(DI*4), Y7
+	VMULPS       Y7, Y5, Y7
+	VFMADD231PS  Y4, Y6, Y7
+	VMOVUPS      (DX)(DI*4), Y8
+	VBROADCASTSS meanOld+88(FP), Y9
+	VMULPS       Y8, Y9, Y8
+	VFMADD231PS  Y3, Y7, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VANDPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+44(SB), Y10
+	VCMPPS       $0x11, Y10, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y10
+	VBLENDVPS    Y9, Y10, Y8, Y8
+	VBROADCASTSS squareNew+132(FP), Y9
+	VMULPS       Y7, Y9, Y9
+	VMOVUPS      (BX)(DI*4), Y10
+	VBROADCASTSS squareOld+128(FP), Y11
+	VMULPS       Y10, Y11, Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+32(SB), Y10
+	VANDPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y10, Y11, Y9, Y9
+	VMOVUPS      (SI)(DI*4), Y10
+	VMAXPS       Y9, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y8, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y7
+	VSQRTPS      Y10, Y11
+	VBROADCASTSS root+160(FP), Y12
+	VBROADCASTSS eps+164(FP), Y13
+	VFMADD213PS  Y13, Y12, Y11
+	VDIVPS       Y11, Y7, Y7
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y7, Y11, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VANDPS       Y7, Y6, Y7
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y7, Y7
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y7, Y11, Y6, Y6
+	VBROADCASTSS constants<>+0(SB), Y7
+	VFMADD213PS  Y6, Y10, Y7
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y7, Y7
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y7, Y7
+	VMOVUPS      Y8, (DX)(DI*4)
+	VMOVUPS      Y9, (BX)(DI*4)
+	VMOVUPS      Y10, (SI)(DI*4)
+	VMOVUPS      Y6, (AX)(DI*4)
+	VMAXPS       Y1, Y7, Y1
+	VMOVUPS      32(AX)(DI*4), Y6
+	VMOVUPS      32(CX)(DI*4), Y7
+	VMULPS       Y7, Y5, Y7
+	VFMADD231PS  Y4, Y6, Y7
+	VMOVUPS      32(DX)(DI*4), Y8
+	VBROADCASTSS meanOld+88(FP), Y9
+	VMULPS       Y8, Y9, Y8
+	VFMADD231PS  Y3, Y7, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VANDPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+44(SB), Y10
+	VCMPPS       $0x11, Y10, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y10
+	VBLENDVPS    Y9, Y10, Y8, Y8
+	VBROADCASTSS squareNew+132(FP), Y9
+	VMULPS       Y7, Y9, Y9
+	VMOVUPS      32(BX)(DI*4), Y10
+	VBROADCASTSS squareOld+128(FP), Y11
+	VMULPS       Y10, Y11, Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+32(SB), Y10
+	VANDPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y10, Y11, Y9, Y9
+	VMOVUPS      32(SI)(DI*4), Y10
+	VMAXPS       Y9, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y8, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y7
+	VSQRTPS      Y10, Y11
+	VBROADCASTSS root+160(FP), Y12
+	VBROADCASTSS eps+164(FP), Y13
+	VFMADD213PS  Y13, Y12, Y11
+	VDIVPS       Y11, Y7, Y7
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y7, Y11, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VANDPS       Y7, Y6, Y7
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y7, Y7
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y7, Y11, Y6, Y6
+	VBROADCASTSS constants<>+0(SB), Y7
+	VFMADD213PS  Y6, Y10, Y7
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y7, Y7
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y7, Y7
+	VMOVUPS      Y8, 32(DX)(DI*4)
+	VMOVUPS      Y9, 32(BX)(DI*4)
+	VMOVUPS      Y10, 32(SI)(DI*4)
+	VMOVUPS      Y6, 32(AX)(DI*4)
+	VMAXPS       Y2, Y7, Y2
+	ADDQ         $0x10, DI
+	SUBQ         $0x10, R8
+	CMPQ         R8, $0x10
+	JGE          whole
+
+rest:
+	TESTQ R8, R8
+	JZ    done
+
+tail:
+	VMOVQ        R8, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(DI*4), Y0, Y6
+	VMASKMOVPS   (CX)(DI*4), Y0, Y7
+	VMULPS       Y7, Y5, Y7
+	VFMADD231PS  Y4, Y6, Y7
+	VMASKMOVPS   (DX)(DI*4), Y0, Y8
+	VBROADCASTSS meanOld+88(FP), Y9
+	VMULPS       Y8, Y9, Y8
+	VFMADD231PS  Y3, Y7, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VANDPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+44(SB), Y10
+	VCMPPS       $0x11, Y10, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y10
+	VBLENDVPS    Y9, Y10, Y8, Y8
+	VBROADCASTSS squareNew+132(FP), Y9
+	VMULPS       Y7, Y9, Y9
+	VMASKMOVPS   (BX)(DI*4), Y0, Y10
+	VBROADCASTSS squareOld+128(FP), Y11
+	VMULPS       Y10, Y11, Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+32(SB), Y10
+	VANDPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y10, Y11, Y9, Y9
+	VMASKMOVPS   (SI)(DI*4), Y0, Y10
+	VMAXPS       Y9, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y8, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y7
+	VSQRTPS      Y10, Y11
+	VBROADCASTSS root+160(FP), Y12
+	VBROADCASTSS eps+164(FP), Y13
+	VFMADD213PS  Y13, Y12, Y11
+	VDIVPS       Y11, Y7, Y7
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y7, Y11, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VANDPS       Y7, Y6, Y7
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y7, Y7
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y7, Y11, Y6, Y6
+	VBROADCASTSS constants<>+0(SB), Y7
+	VFMADD213PS  Y6, Y10, Y7
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y7, Y7
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y7, Y7
+	VMASKMOVPS   Y8, Y0, (DX)(DI*4)
+	VMASKMOVPS   Y9, Y0, (BX)(DI*4)
+	VMASKMOVPS   Y10, Y0, (SI)(DI*4)
+	VMASKMOVPS   Y6, Y0, (AX)(DI*4)
+	VBROADCASTSS constants<>+112(SB), Y6
+	VBLENDVPS    Y0, Y7, Y6, Y6
+	VMAXPS       Y1, Y6, Y1
+	ADDQ         $0x08, DI
+	SUBQ         $0x08, R8
+	JLE          done
+	VMOVQ        R8, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(DI*4), Y0, Y6
+	VMASKMOVPS   (CX)(DI*4), Y0, Y7
+	VMULPS       Y7, Y5, Y7
+	VFMADD231PS  Y4, Y6, Y7
+	VMASKMOVPS   (DX)(DI*4), Y0, Y8
+	VBROADCASTSS meanOld+88(FP), Y9
+	VMULPS       Y8, Y9, Y8
+	VFMADD231PS  Y3, Y7, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VANDPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+44(SB), Y10
+	VCMPPS       $0x11, Y10, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y10
+	VBLENDVPS    Y9, Y10, Y8, Y8
+	VBROADCASTSS squareNew+132(FP), Y9
+	VMULPS       Y7, Y9, Y9
+	VMASKMOVPS   (BX)(DI*4), Y0, Y10
+	VBROADCASTSS squareOld+128(FP), Y11
+	VMULPS       Y10, Y11, Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+32(SB), Y10
+	VANDPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y10, Y11, Y9, Y9
+	VMASKMOVPS   (SI)(DI*4), Y0, Y10
+	VMAXPS       Y9, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y8, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y7
+	VSQRTPS      Y10, Y11
+	VBROADCASTSS root+160(FP), Y12
+	VBROADCASTSS eps+164(FP), Y13
+	VFMADD213PS  Y13, Y12, Y11
+	VDIVPS       Y11, Y7, Y7
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y7, Y11, Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VANDPS       Y7, Y6, Y7
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y7, Y7
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y7, Y11, Y6, Y6
+	VBROADCASTSS constants<>+0(SB), Y7
+	VFMADD213PS  Y6, Y10, Y7
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y7, Y7
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y7, Y7
+	VMASKMOVPS   Y8, Y0, (DX)(DI*4)
+	VMASKMOVPS   Y9, Y0, (BX)(DI*4)
+	VMASKMOVPS   Y10, Y0, (SI)(DI*4)
+	VMASKMOVPS   Y6, Y0, (AX)(DI*4)
+	VBROADCASTSS constants<>+112(SB), Y6
+	VBLENDVPS    Y0, Y7, Y6, Y6
+	VMAXPS       Y2, Y6, Y2
+	ADDQ         $0x08, DI
+	SUBQ         $0x08, R8
+	JG           tail
+
+done:
+	VMAXPS       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X6
+	VMAXPS       X6, X1, X1
+	VUNPCKHPD    X1, X1, X6
+	VMAXPS       X6, X1, X1
+	VMOVSHDUP    X1, X6
+	VMAXPS       X6, X1, X1
+	VADDSS       constants<>+0(SB), X1, X1
+	VMOVSS       X1, ret+168(FP)
+	VZEROUPPER
+	RET
+
+// func avx512UpdateAdam(w []float32, grad []float32, scale float32, decay float32, keep float32, mean []float32, meanOld float32, meanNew float32, onGrad float32, onMean float32, square []float32, squareOld float32, squareNew float32, root float32, eps float32) float32
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2
+TEXT ·avx512UpdateAdam(SB), NOSPLIT, $0-148
+	MOVQ         w_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         mean_base+64(FP), DX
+	MOVQ         square_base+104(FP), BX
+	VBROADCASTSS meanNew+92(FP), Z2
+	VBROADCASTSS decay+52(FP), Z3
+	VBROADCASTSS scale+48(FP), Z4
+	VBROADCASTSS meanOld+88(FP), Z5
+	VBROADCASTSS constants<>+32(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS squareNew+132(FP), Z9
+	VBROADCASTSS squareOld+128(FP), Z10
+	VBROADCASTSS keep+56(FP), Z11
+	VBROADCASTSS onGrad+96(FP), Z12
+	VBROADCASTSS onMean+100(FP), Z13
+	VBROADCASTSS root+136(FP), Z14
+	VBROADCASTSS eps+140(FP), Z15
+	VBROADCASTSS constants<>+108(SB), Z16
+	XORQ         SI, SI
+	MOVQ         w_len+8(FP), DI
+	VBROADCASTSS constants<>+112(SB), Z0
+	VBROADCASTSS constants<>+112(SB), Z1
+	CMPQ         DI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (AX)(SI*4), Z17
+	VMOVUPS     (CX)(SI*4), Z18
+	VMULPS      Z18, Z4, Z18
+	VFMADD231PS Z3, Z17, Z18
+	VMOVUPS     (DX)(SI*4), Z19
+	VMULPS      Z19, Z5, Z19
+	VFMADD231PS Z2, Z18, Z19
+	VANDPS      Z6, Z19, Z20
+	VCMPPS      $0x11, Z7, Z20, K2
+	VBLENDMPS   Z8, Z19, K2, Z19
+	VMULPS      Z18, Z9, Z20
+	VMOVUPS     (BX)(SI*4), Z21
+	VMULPS      Z21, Z10, Z21
+	VFMADD213PS Z21, Z18, Z20
+	VANDPS      Z6, Z20, Z21
+	VCMPPS      $0x11, Z7, Z21, K2
+	VBLENDMPS   Z8, Z20, K2, Z20
+	VMULPS      Z19, Z13, Z21
+	VFMADD213PS Z21, Z12, Z18
+	VSQRTPS     Z20, Z21
+	VFMADD213PS Z15, Z14, Z21
+	VDIVPS      Z21, Z18, Z18
+	VFMADD213PS Z18, Z11, Z17
+	VANDPS      Z6, Z17, Z18
+	VCMPPS      $0x11, Z7, Z18, K2
+	VBLENDMPS   Z8, Z17, K2, Z17
+	VMOVAPS     Z17, Z18
+	VFMADD231PS Z8, Z20, Z18
+	VANDPS      Z6, Z18, Z18
+	VMINPS      Z16, Z18, Z18
+	VMOVUPS     Z19, (DX)(SI*4)
+	VMOVUPS     Z20, (BX)(SI*4)
+	VMOVUPS     Z17, (AX)(SI*4)
+	VMAXPS      Z0, Z18, Z0
+	VMOVUPS     64(AX)(SI*4), Z17
+	VMOVUPS     64(CX)(SI*4), Z18
+	VMULPS      Z18, Z4, Z18
+	VFMADD231PS Z3, Z17, Z18
+	VMOVUPS     64(DX)(SI*4), Z19
+	VMULPS      Z19, Z5, Z19
+	VFMADD231PS Z2, Z18, Z19
+	VANDPS      Z6, Z19, Z20
+	VCMPPS      $0x11, Z7, Z20, K2
+	VBLENDMPS   Z8, Z19, K2, Z19
+	VMULPS      Z18, Z9, Z20
+	VMOVUPS     64(BX)(SI*4), Z21
+	VMULPS      Z21, Z10, Z21
+	VFMADD213PS Z21, Z18, Z20
+	VANDPS      Z6, Z20, Z21
+	VCMPPS      $0x11, Z7, Z21, K2
+	VBLENDMPS   Z8, Z20, K2, Z20
+	VMULPS      Z19, Z13, Z21
+	VFMADD213PS Z21, Z12, Z18
+	VSQRTPS     Z20, Z21
+	VFMADD213PS Z15, Z14, Z21
+	VDIVPS      Z21, Z18, Z18
+	VFMADD213PS Z18, Z11, Z17
+	VANDPS      Z6, Z17, Z18
+	VCMPPS      $0x11, Z7, Z18, K2
+	VBLENDMPS   Z8, Z17, K2, Z17
+	VMOVAPS     Z17, Z18
+	VFMADD231PS Z8, Z20, Z18
+	VANDPS      Z6, Z18, Z18
+	VMINPS      Z16, Z18, Z18
+	VMOVUPS     Z19, 64(DX)(SI*4)
+	VMOVUPS     Z20, 64(BX)(SI*4)
+	VMOVUPS     Z17, 64(AX)(SI*4)
+	VMAXPS      Z1, Z18, Z1
+	ADDQ        $0x20, SI
+	SUBQ        $0x20, DI
+	CMPQ        DI, $0x20
+	JGE         whole
+
+rest:
+	TESTQ DI, DI
+	JZ    done
+
+tail:
+	MOVL         $0x0000ffff, R8
+	BZHIL        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (AX)(SI*4), K1, Z17
+	VMOVUPS.Z    (CX)(SI*4), K1, Z18
+	VMULPS       Z18, Z4, Z18
+	VFMADD231PS  Z3, Z17, Z18
+	VMOVUPS.Z    (DX)(SI*4), K1, Z19
+	VMULPS       Z19, Z5, Z19
+	VFMADD231PS  Z2, Z18, Z19
+	VANDPS       Z6, Z19, Z20
+	VCMPPS       $0x11, Z7, Z20, K2
+	VBLENDMPS    Z8, Z19, K2, Z19
+	VMULPS       Z18, Z9, Z20
+	VMOVUPS.Z    (BX)(SI*4), K1, Z21
+	VMULPS       Z21, Z10, Z21
+	VFMADD213PS  Z21, Z18, Z20
+	VANDPS       Z6, Z20, Z21
+	VCMPPS       $0x11, Z7, Z21, K2
+	VBLENDMPS    Z8, Z20, K2, Z20
+	VMULPS       Z19, Z13, Z21
+	VFMADD213PS  Z21, Z12, Z18
+	VSQRTPS      Z20, Z21
+	VFMADD213PS  Z15, Z14, Z21
+	VDIVPS       Z21, Z18, Z18
+	VFMADD213PS  Z18, Z11, Z17
+	VANDPS       Z6, Z17, Z18
+	VCMPPS       $0x11, Z7, Z18, K2
+	VBLENDMPS    Z8, Z17, K2, Z17
+	VMOVAPS      Z17, Z18
+	VFMADD231PS  Z8, Z20, Z18
+	VANDPS       Z6, Z18, Z18
+	VMINPS       Z16, Z18, Z18
+	VMOVUPS      Z19, K1, (DX)(SI*4)
+	VMOVUPS      Z20, K1, (BX)(SI*4)
+	VMOVUPS      Z17, K1, (AX)(SI*4)
+	VBROADCASTSS constants<>+112(SB), Z17
+	VMOVAPS      Z18, K1, Z17
+	VMAXPS       Z0, Z17, Z0
+	ADDQ         $0x10, SI
+	SUBQ         $0x10, DI
+	JG           tail
+
+done:
+	VMAXPS        Z1, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z0, Y17
+	VMAXPS        Y17, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X17
+	VMAXPS        X17, X0, X0
+	VUNPCKHPD     X0, X0, X17
+	VMAXPS        X17, X0, X0
+	VMOVSHDUP     X0, X17
+	VMAXPS        X17, X0, X0
+	VADDSS        constants<>+0(SB), X0, X0
+	VMOVSS        X0, ret+144(FP)
+	VZEROUPPER
+	RET
+
+// func avx2UpdateAdam(w []float32, grad []float32, scale float32, decay float32, keep float32, mean []float32, meanOld float32, meanNew float32, onGrad float32, onMean float32, square []float32, squareOld float32, squareNew float32, root float32, eps float32) float32
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2UpdateAdam(SB), NOSPLIT, $0-148
+	MOVQ         w_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         mean_base+64(FP), DX
+	MOVQ         square_base+104(FP), BX
+	VBROADCASTSS meanNew+92(FP), Y3
+	VBROADCASTSS decay+52(FP), Y4
+	VBROADCASTSS scale+48(FP), Y5
+	VBROADCASTSS meanOld+88(FP), Y6
+	XORQ         SI, SI
+	MOVQ         w_len+8(FP), DI
+	VBROADCASTSS constants<>+112(SB), Y1
+	VBROADCASTSS constants<>+112(SB), Y2
+	CMPQ         DI, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (AX)(SI*4), Y7
+	VMOVUPS      (CX)(SI*4), Y8
+	VMULPS       Y8, Y5, Y8
+	VFMADD231PS  Y4, Y7, Y8
+	VMOVUPS      (DX)(SI*4), Y9
+	VMULPS       Y9, Y6, Y9
+	VFMADD231PS  Y3, Y8, Y9
+	VBROADCASTSS constants<>+32(SB), Y10
+	VANDPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y10, Y11, Y9, Y9
+	VBROADCASTSS squareNew+132(FP), Y10
+	VMULPS       Y8, Y10, Y10
+	VMOVUPS      (BX)(SI*4), Y11
+	VBROADCASTSS squareOld+128(FP), Y12
+	VMULPS       Y11, Y12, Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y10, Y11
+	VBROADCASTSS constants<>+44(SB), Y12
+	VCMPPS       $0x11, Y12, Y11, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBLENDVPS    Y11, Y12, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y9, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y8
+	VSQRTPS      Y10, Y11
+	VBROADCASTSS root+136(FP), Y12
+	VBROADCASTSS eps+140(FP), Y13
+	VFMADD213PS  Y13, Y12, Y11
+	VDIVPS       Y11, Y8, Y8
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y8, Y11, Y7
+	VBROADCASTSS constants<>+32(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y8, Y11, Y7, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VFMADD213PS  Y7, Y10, Y8
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y8, Y8
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y8, Y8
+	VMOVUPS      Y9, (DX)(SI*4)
+	VMOVUPS      Y10, (BX)(SI*4)
+	VMOVUPS      Y7, (AX)(SI*4)
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      32(AX)(SI*4), Y7
+	VMOVUPS      32(CX)(SI*4), Y8
+	VMULPS       Y8, Y5, Y8
+	VFMADD231PS  Y4, Y7, Y8
+	VMOVUPS      32(DX)(SI*4), Y9
+	VMULPS       Y9, Y6, Y9
+	VFMADD231PS  Y3, Y8, Y9
+	VBROADCASTSS constants<>+32(SB), Y10
+	VANDPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y10, Y11, Y9, Y9
+	VBROADCASTSS squareNew+132(FP), Y10
+	VMULPS       Y8, Y10, Y10
+	VMOVUPS      32(BX)(SI*4), Y11
+	VBROADCASTSS squareOld+128(FP), Y12
+	VMULPS       Y11, Y12, Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y10, Y11
+	VBROADCASTSS constants<>+44(SB), Y12
+	VCMPPS       $0x11, Y12, Y11, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBLENDVPS    Y11, Y12, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y9, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y8
+	VSQRTPS      Y10, Y11
+	VBROADCASTSS root+136(FP), Y12
+	VBROADCASTSS eps+140(FP), Y13
+	VFMADD213PS  Y13, Y12, Y11
+	VDIVPS       Y11, Y8, Y8
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y8, Y11, Y7
+	VBROADCASTSS constants<>+32(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y8, Y11, Y7, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VFMADD213PS  Y7, Y10, Y8
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y8, Y8
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y8, Y8
+	VMOVUPS      Y9, 32(DX)(SI*4)
+	VMOVUPS      Y10, 32(BX)(SI*4)
+	VMOVUPS      Y7, 32(AX)(SI*4)
+	VMAXPS       Y2, Y8, Y2
+	ADDQ         $0x10, SI
+	SUBQ         $0x10, DI
+	CMPQ         DI, $0x10
+	JGE          whole
+
+rest:
+	TESTQ DI, DI
+	JZ    done
+
+tail:
+	VMOVQ        DI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(SI*4), Y0, Y7
+	VMASKMOVPS   (CX)(SI*4), Y0, Y8
+	VMULPS       Y8, Y5, Y8
+	VFMADD231PS  Y4, Y7, Y8
+	VMASKMOVPS   (DX)(SI*4), Y0, Y9
+	VMULPS       Y9, Y6, Y9
+	VFMADD231PS  Y3, Y8, Y9
+	VBROADCASTSS constants<>+32(SB), Y10
+	VANDPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y10, Y11, Y9, Y9
+	VBROADCASTSS squareNew+132(FP), Y10
+	VMULPS       Y8, Y10, Y10
+	VMASKMOVPS   (BX)(SI*4), Y0, Y11
+	VBROADCASTSS squareOld+128(FP), Y12
+	VMULPS       Y11, Y12, Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y10, Y11
+	VBROADCASTSS constants<>+44(SB), Y12
+	VCMPPS       $0x11, Y12, Y11, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBLENDVPS    Y11, Y12, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y9, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y8
+	VSQRTPS      Y10, Y11
+	VBROADCASTSS root+136(FP), Y12
+	VBROADCASTSS eps+140(FP), Y13
+	VFMADD213PS  Y13, Y12, Y11
+	VDIVPS       Y11, Y8, Y8
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y8, Y11, Y7
+	VBROADCASTSS constants<>+32(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y8, Y11, Y7, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VFMADD213PS  Y7, Y10, Y8
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y8, Y8
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y8, Y8
+	VMASKMOVPS   Y9, Y0, (DX)(SI*4)
+	VMASKMOVPS   Y10, Y0, (BX)(SI*4)
+	VMASKMOVPS   Y7, Y0, (AX)(SI*4)
+	VBROADCASTSS constants<>+112(SB), Y7
+	VBLENDVPS    Y0, Y8, Y7, Y7
+	VMAXPS       Y1, Y7, Y1
+	ADDQ         $0x08, SI
+	SUBQ         $0x08, DI
+	JLE          done
+	VMOVQ        DI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(SI*4), Y0, Y7
+	VMASKMOVPS   (CX)(SI*4), Y0, Y8
+	VMULPS       Y8, Y5, Y8
+	VFMADD231PS  Y4, Y7, Y8
+	VMASKMOVPS   (DX)(SI*4), Y0, Y9
+	VMULPS       Y9, Y6, Y9
+	VFMADD231PS  Y3, Y8, Y9
+	VBROADCASTSS constants<>+32(SB), Y10
+	VANDPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y10, Y11, Y9, Y9
+	VBROADCASTSS squareNew+132(FP), Y10
+	VMULPS       Y8, Y10, Y10
+	VMASKMOVPS   (BX)(SI*4), Y0, Y11
+	VBROADCASTSS squareOld+128(FP), Y12
+	VMULPS       Y11, Y12, Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y10, Y11
+	VBROADCASTSS constants<>+44(SB), Y12
+	VCMPPS       $0x11, Y12, Y11, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBLENDVPS    Y11, Y12, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y9, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y8
+	VSQRTPS      Y10, Y11
+	VBROADCASTSS root+136(FP), Y12
+	VBROADCASTSS eps+140(FP), Y13
+	VFMADD213PS  Y13, Y12, Y11
+	VDIVPS       Y11, Y8, Y8
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y8, Y11, Y7
+	VBROADCASTSS constants<>+32(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y8, Y11, Y7, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VFMADD213PS  Y7, Y10, Y8
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y8, Y8
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y8, Y8
+	VMASKMOVPS   Y9, Y0, (DX)(SI*4)
+	VMASKMOVPS   Y10, Y0, (BX)(SI*4)
+	VMASKMOVPS   Y7, Y0, (AX)(SI*4)
+	VBROADCASTSS constants<>+112(SB), Y7
+	VBLENDVPS    Y0, Y8, Y7, Y7
+	VMAXPS       Y2, Y7, Y2
+	ADDQ         $0x08, SI
+	SUBQ         $0x08, DI
+	JG           tail
+
+done:
+	VMAXPS       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X7
+	VMAXPS       X7, X1, X1
+	VUNPCKHPD    X1, X1, X7
+	VMAXPS       X7, X1, X1
+	VMOVSHDUP    X1, X7
+	VMAXPS       X7, X1, X1
+	VADDSS       constants<>+0(SB), X1, X1
+	VMOVSS       X1, ret+144(FP)
+	VZEROUPPER
+	RET
+
+// func avx512UpdateAdamax(w []float32, grad []float32, scale float32, decay float32, keep float32, mean []float32, meanOld float32, meanNew float32, onGrad float32, onMean float32, peak []float32, beta float32, eps float32) float32
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2
+TEXT ·avx512UpdateAdamax(SB), NOSPLIT, $0-140
+	MOVQ         w_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         mean_base+64(FP), DX
+	MOVQ         peak_base+104(FP), BX
+	VBROADCASTSS meanNew+92(FP), Z2
+	VBROADCASTSS decay+52(FP), Z3
+	VBROADCASTSS scale+48(FP), Z4
+	VBROADCASTSS meanOld+88(FP), Z5
+	VBROADCASTSS constants<>+32(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS beta+128(FP), Z9
+	VBROADCASTSS eps+132(FP), Z10
+	VBROADCASTSS keep+56(FP), Z11
+	VBROADCASTSS onGrad+96(FP), Z12
+	VBROADCASTSS onMean+100(FP), Z13
+	VBROADCASTSS constants<>+108(SB), Z14
+	XORQ         SI, SI
+	MOVQ         w_len+8(FP), DI
+	VBROADCASTSS constants<>+112(SB), Z0
+	VBROADCASTSS constants<>+112(SB), Z1
+	CMPQ         DI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (AX)(SI*4), Z15
+	VMOVUPS     (CX)(SI*4), Z16
+	VMULPS      Z16, Z4, Z16
+	VFMADD231PS Z3, Z15, Z16
+	VMOVUPS     (DX)(SI*4), Z17
+	VMULPS      Z17, Z5, Z17
+	VFMADD231PS Z2, Z16, Z17
+	VANDPS      Z6, Z17, Z18
+	VCMPPS      $0x11, Z7, Z18, K2
+	VBLENDMPS   Z8, Z17, K2, Z17
+	VMOVUPS     (BX)(SI*4), Z18
+	VMULPS      Z18, Z9, Z18
+	VANDPS      Z6, Z16, Z19
+	VADDPS      Z10, Z19, Z19
+	VMAXPS      Z19, Z18, Z18
+	VMULPS      Z17, Z13, Z19
+	VFMADD213PS Z19, Z12, Z16
+	VDIVPS      Z18, Z16, Z16
+	VFMADD213PS Z16, Z11, Z15
+	VANDPS      Z6, Z15, Z16
+	VCMPPS      $0x11, Z7, Z16, K2
+	VBLENDMPS   Z8, Z15, K2, Z15
+	VMOVAPS     Z15, Z16
+	VFMADD231PS Z8, Z18, Z16
+	VANDPS      Z6, Z16, Z16
+	VMINPS      Z14, Z16, Z16
+	VMOVUPS     Z17, (DX)(SI*4)
+	VMOVUPS     Z18, (BX)(SI*4)
+	VMOVUPS     Z15, (AX)(SI*4)
+	VMAXPS      Z0, Z16, Z0
+	VMOVUPS     64(AX)(SI*4), Z15
+	VMOVUPS     64(CX)(SI*4), Z16
+	VMULPS      Z16, Z4, Z16
+	VFMADD231PS Z3, Z15, Z16
+	VMOVUPS     64(DX)(SI*4), Z17
+	VMULPS      Z17, Z5, Z17
+	VFMADD231PS Z2, Z16, Z17
+	VANDPS      Z6, Z17, Z18
+	VCMPPS      $0x11, Z7, Z18, K2
+	VBLENDMPS   Z8, Z17, K2, Z17
+	VMOVUPS     64(BX)(SI*4), Z18
+	VMULPS      Z18, Z9, Z18
+	VANDPS      Z6, Z16, Z19
+	VADDPS      Z10, Z19, Z19
+	VMAXPS      Z19, Z18, Z18
+	VMULPS      Z17, Z13, Z19
+	VFMADD213PS Z19, Z12, Z16
+	VDIVPS      Z18, Z16, Z16
+	VFMADD213PS Z16, Z11, Z15
+	VANDPS      Z6, Z15, Z16
+	VCMPPS      $0x11, Z7, Z16, K2
+	VBLENDMPS   Z8, Z15, K2, Z15
+	VMOVAPS     Z15, Z16
+	VFMADD231PS Z8, Z18, Z16
+	VANDPS      Z6, Z16, Z16
+	VMINPS      Z14, Z16, Z16
+	VMOVUPS     Z17, 64(DX)(SI*4)
+	VMOVUPS     Z18, 64(BX)(SI*4)
+	VMOVUPS     Z15, 64(AX)(SI*4)
+	VMAXPS      Z1, Z16, Z1
+	ADDQ        $0x20, SI
+	SUBQ        $0x20, DI
+	CMPQ        DI, $0x20
+	JGE         whole
+
+rest:
+	TESTQ DI, DI
+	JZ    done
+
+tail:
+	MOVL         $0x0000ffff, R8
+	BZHIL        DI, R8, R8
+	KMOVW        R8, K1
+	VMOVUPS.Z    (AX)(SI*4), K1, Z15
+	VMOVUPS.Z    (CX)(SI*4), K1, Z16
+	VMULPS       Z16, Z4, Z16
+	VFMADD231PS  Z3, Z15, Z16
+	VMOVUPS.Z    (DX)(SI*4), K1, Z17
+	VMULPS       Z17, Z5, Z17
+	VFMADD231PS  Z2, Z16, Z17
+	VANDPS       Z6, Z17, Z18
+	VCMPPS       $0x11, Z7, Z18, K2
+	VBLENDMPS    Z8, Z17, K2, Z17
+	VMOVUPS.Z    (BX)(SI*4), K1, Z18
+	VMULPS       Z18, Z9, Z18
+	VANDPS       Z6, Z16, Z19
+	VADDPS       Z10, Z19, Z19
+	VMAXPS       Z19, Z18, Z18
+	VMULPS       Z17, Z13, Z19
+	VFMADD213PS  Z19, Z12, Z16
+	VDIVPS       Z18, Z16, Z16
+	VFMADD213PS  Z16, Z11, Z15
+	VANDPS       Z6, Z15, Z16
+	VCMPPS       $0x11, Z7, Z16, K2
+	VBLENDMPS    Z8, Z15, K2, Z15
+	VMOVAPS      Z15, Z16
+	VFMADD231PS  Z8, Z18, Z16
+	VANDPS       Z6, Z16, Z16
+	VMINPS       Z14, Z16, Z16
+	VMOVUPS      Z17, K1, (DX)(SI*4)
+	VMOVUPS      Z18, K1, (BX)(SI*4)
+	VMOVUPS      Z15, K1, (AX)(SI*4)
+	VBROADCASTSS constants<>+112(SB), Z15
+	VMOVAPS      Z16, K1, Z15
+	VMAXPS       Z0, Z15, Z0
+	ADDQ         $0x10, SI
+	SUBQ         $0x10, DI
+	JG           tail
+
+done:
+	VMAXPS        Z1, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z0, Y15
+	VMAXPS        Y15, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X15
+	VMAXPS        X15, X0, X0
+	VUNPCKHPD     X0, X0, X15
+	VMAXPS        X15, X0, X0
+	VMOVSHDUP     X0, X15
+	VMAXPS        X15, X0, X0
+	VADDSS        constants<>+0(SB), X0, X0
+	VMOVSS        X0, ret+136(FP)
+	VZEROUPPER
+	RET
+
+// func avx2UpdateAdamax(w []float32, grad []float32, scale float32, decay float32, keep float32, mean []float32, meanOld float32, meanNew float32, onGrad float32, onMean float32, peak []float32, beta float32, eps float32) float32
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2UpdateAdamax(SB), NOSPLIT, $0-140
+	MOVQ         w_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         mean_base+64(FP), DX
+	MOVQ         peak_base+104(FP), BX
+	VBROADCASTSS meanNew+92(FP), Y3
+	VBROADCASTSS decay+52(FP), Y4
+	VBROADCASTSS scale+48(FP), Y5
+	VBROADCASTSS meanOld+88(FP), Y6
+	XORQ         SI, SI
+	MOVQ         w_len+8(FP), DI
+	VBROADCASTSS constants<>+112(SB), Y1
+	VBROADCASTSS constants<>+112(SB), Y2
+	CMPQ         DI, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (AX)(SI*4), Y7
+	VMOVUPS      (CX)(SI*4), Y8
+	VMULPS       Y8, Y5, Y8
+	VFMADD231PS  Y4, Y7, Y8
+	VMOVUPS      (DX)(SI*4), Y9
+	VMULPS       Y9, Y6, Y9
+	VFMADD231PS  Y3, Y8, Y9
+	VBROADCASTSS constants<>+32(SB), Y10
+	VANDPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y10, Y11, Y9, Y9
+	VMOVUPS      (BX)(SI*4), Y10
+	VBROADCASTSS beta+128(FP), Y11
+	VMULPS       Y10, Y11, Y10
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y8, Y11
+	VBROADCASTSS eps+132(FP), Y12
+	VADDPS       Y12, Y11, Y11
+	VMAXPS       Y11, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y9, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y8
+	VDIVPS       Y10, Y8, Y8
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y8, Y11, Y7
+	VBROADCASTSS constants<>+32(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y8, Y11, Y7, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VFMADD213PS  Y7, Y10, Y8
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y8, Y8
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y8, Y8
+	VMOVUPS      Y9, (DX)(SI*4)
+	VMOVUPS      Y10, (BX)(SI*4)
+	VMOVUPS      Y7, (AX)(SI*4)
+	VMAXPS       Y1, Y8, Y1
+	VMOVUPS      32(AX)(SI*4), Y7
+	VMOVUPS      32(CX)(SI*4), Y8
+	VMULPS       Y8, Y5, Y8
+	VFMADD231PS  Y4, Y7, Y8
+	VMOVUPS      32(DX)(SI*4), Y9
+	VMULPS       Y9, Y6, Y9
+	VFMADD231PS  Y3, Y8, Y9
+	VBROADCASTSS constants<>+32(SB), Y10
+	VANDPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y10, Y11, Y9, Y9
+	VMOVUPS      32(BX)(SI*4), Y10
+	VBROADCASTSS beta+128(FP), Y11
+	VMULPS       Y10, Y11, Y10
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y8, Y11
+	VBROADCASTSS eps+132(FP), Y12
+	VADDPS       Y12, Y11, Y11
+	VMAXPS       Y11, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y9, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y8
+	VDIVPS       Y10, Y8, Y8
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y8, Y11, Y7
+	VBROADCASTSS constants<>+32(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y8, Y11, Y7, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VFMADD213PS  Y7, Y10, Y8
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y8, Y8
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y8, Y8
+	VMOVUPS      Y9, 32(DX)(SI*4)
+	VMOVUPS      Y10, 32(BX)(SI*4)
+	VMOVUPS      Y7, 32(AX)(SI*4)
+	VMAXPS       Y2, Y8, Y2
+	ADDQ         $0x10, SI
+	SUBQ         $0x10, DI
+	CMPQ         DI, $0x10
+	JGE          whole
+
+rest:
+	TESTQ DI, DI
+	JZ    done
+
+tail:
+	VMOVQ        DI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(SI*4), Y0, Y7
+	VMASKMOVPS   (CX)(SI*4), Y0, Y8
+	VMULPS       Y8, Y5, Y8
+	VFMADD231PS  Y4, Y7, Y8
+	VMASKMOVPS   (DX)(SI*4), Y0, Y9
+	VMULPS       Y9, Y6, Y9
+	VFMADD231PS  Y3, Y8, Y9
+	VBROADCASTSS constants<>+32(SB), Y10
+	VANDPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y10, Y11, Y9, Y9
+	VMASKMOVPS   (BX)(SI*4), Y0, Y10
+	VBROADCASTSS beta+128(FP), Y11
+	VMULPS       Y10, Y11, Y10
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y8, Y11
+	VBROADCASTSS eps+132(FP), Y12
+	VADDPS       Y12, Y11, Y11
+	VMAXPS       Y11, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y9, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y8
+	VDIVPS       Y10, Y8, Y8
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y8, Y11, Y7
+	VBROADCASTSS constants<>+32(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y8, Y11, Y7, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VFMADD213PS  Y7, Y10, Y8
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y8, Y8
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y8, Y8
+	VMASKMOVPS   Y9, Y0, (DX)(SI*4)
+	VMASKMOVPS   Y10, Y0, (BX)(SI*4)
+	VMASKMOVPS   Y7, Y0, (AX)(SI*4)
+	VBROADCASTSS constants<>+112(SB), Y7
+	VBLENDVPS    Y0, Y8, Y7, Y7
+	VMAXPS       Y1, Y7, Y1
+	ADDQ         $0x08, SI
+	SUBQ         $0x08, DI
+	JLE          done
+	VMOVQ        DI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(SI*4), Y0, Y7
+	VMASKMOVPS   (CX)(SI*4), Y0, Y8
+	VMULPS       Y8, Y5, Y8
+	VFMADD231PS  Y4, Y7, Y8
+	VMASKMOVPS   (DX)(SI*4), Y0, Y9
+	VMULPS       Y9, Y6, Y9
+	VFMADD231PS  Y3, Y8, Y9
+	VBROADCASTSS constants<>+32(SB), Y10
+	VANDPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y10, Y11, Y9, Y9
+	VMASKMOVPS   (BX)(SI*4), Y0, Y10
+	VBROADCASTSS beta+128(FP), Y11
+	VMULPS       Y10, Y11, Y10
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y8, Y11
+	VBROADCASTSS eps+132(FP), Y12
+	VADDPS       Y12, Y11, Y11
+	VMAXPS       Y11, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y9, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y8
+	VDIVPS       Y10, Y8, Y8
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y8, Y11, Y7
+	VBROADCASTSS constants<>+32(SB), Y8
+	VANDPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y8, Y11, Y7, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VFMADD213PS  Y7, Y10, Y8
+	VBROADCASTSS constants<>+32(SB), Y11
+	VANDPS       Y11, Y8, Y8
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y8, Y8
+	VMASKMOVPS   Y9, Y0, (DX)(SI*4)
+	VMASKMOVPS   Y10, Y0, (BX)(SI*4)
+	VMASKMOVPS   Y7, Y0, (AX)(SI*4)
+	VBROADCASTSS constants<>+112(SB), Y7
+	VBLENDVPS    Y0, Y8, Y7, Y7
+	VMAXPS       Y2, Y7, Y2
+	ADDQ         $0x08, SI
+	SUBQ         $0x08, DI
+	JG           tail
+
+done:
+	VMAXPS       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X7
+	VMAXPS       X7, X1, X1
+	VUNPCKHPD    X1, X1, X7
+	VMAXPS       X7, X1, X1
+	VMOVSHDUP    X1, X7
+	VMAXPS       X7, X1, X1
+	VADDSS       constants<>+0(SB), X1, X1
+	VMOVSS       X1, ret+136(FP)
+	VZEROUPPER
+	RET
+
+// func avx512UpdateAdaptive(w []float32, grad []float32, scale float32, decay float32, keep float32, onGrad float32, square []float32, squareOld float32, squareNew float32, root float32, eps float32) float32
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2
+TEXT ·avx512UpdateAdaptive(SB), NOSPLIT, $0-108
+	MOVQ         w_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         square_base+64(FP), DX
+	VBROADCASTSS squareNew+92(FP), Z2
+	VBROADCASTSS decay+52(FP), Z3
+	VBROADCASTSS scale+48(FP), Z4
+	VBROADCASTSS squareOld+88(FP), Z5
+	VBROADCASTSS constants<>+32(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS keep+56(FP), Z9
+	VBROADCASTSS onGrad+60(FP), Z10
+	VBROADCASTSS root+96(FP), Z11
+	VBROADCASTSS eps+100(FP), Z12
+	VBROADCASTSS constants<>+108(SB), Z13
+	XORQ         BX, BX
+	MOVQ         w_len+8(FP), SI
+	VBROADCASTSS constants<>+112(SB), Z0
+	VBROADCASTSS constants<>+112(SB), Z1
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (AX)(BX*4), Z14
+	VMOVUPS     (CX)(BX*4), Z15
+	VMULPS      Z15, Z4, Z15
+	VFMADD231PS Z3, Z14, Z15
+	VMULPS      Z15, Z2, Z16
+	VMOVUPS     (DX)(BX*4), Z17
+	VMULPS      Z17, Z5, Z17
+	VFMADD213PS Z17, Z15, Z16
+	VANDPS      Z6, Z16, Z17
+	VCMPPS      $0x11, Z7, Z17, K2
+	VBLENDMPS   Z8, Z16, K2, Z16
+	VMULPS      Z15, Z10, Z15
+	VSQRTPS     Z16, Z17
+	VFMADD213PS Z12, Z11, Z17
+	VDIVPS      Z17, Z15, Z15
+	VFMADD213PS Z15, Z9, Z14
+	VANDPS      Z6, Z14, Z15
+	VCMPPS      $0x11, Z7, Z15, K2
+	VBLENDMPS   Z8, Z14, K2, Z14
+	VMOVAPS     Z14, Z15
+	VFMADD231PS Z8, Z16, Z15
+	VANDPS      Z6, Z15, Z15
+	VMINPS      Z13, Z15, Z15
+	VMOVUPS     Z16, (DX)(BX*4)
+	VMOVUPS     Z14, (AX)(BX*4)
+	VMAXPS      Z0, Z15, Z0
+	VMOVUPS     64(AX)(BX*4), Z14
+	VMOVUPS     64(CX)(BX*4), Z15
+	VMULPS      Z15, Z4, Z15
+	VFMADD231PS Z3, Z14, Z15
+	VMULPS      Z15, Z2, Z16
+	VMOVUPS     64(DX)(BX*4), Z17
+	VMULPS      Z17, Z5, Z17
+	VFMADD213PS Z17, Z15, Z16
+	VANDPS      Z6, Z16, Z17
+	VCMPPS      $0x11, Z7, Z17, K2
+	VBLENDMPS   Z8, Z16, K2, Z16
+	VMULPS      Z15, Z10, Z15
+	VSQRTPS     Z16, Z17
+	VFMADD213PS Z12, Z11, Z17
+	VDIVPS      Z17, Z15, Z15
+	VFMADD213PS Z15, Z9, Z14
+	VANDPS      Z6, Z14, Z15
+	VCMPPS      $0x11, Z7, Z15, K2
+	VBLENDMPS   Z8, Z14, K2, Z14
+	VMOVAPS     Z14, Z15
+	VFMADD231PS Z8, Z16, Z15
+	VANDPS      Z6, Z15, Z15
+	VMINPS      Z13, Z15, Z15
+	VMOVUPS     Z16, 64(DX)(BX*4)
+	VMOVUPS     Z14, 64(AX)(BX*4)
+	VMAXPS      Z1, Z15, Z1
+	ADDQ        $0x20, BX
+	SUBQ        $0x20, SI
+	CMPQ        SI, $0x20
+	JGE         whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL         $0x0000ffff, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VMOVUPS.Z    (AX)(BX*4), K1, Z14
+	VMOVUPS.Z    (CX)(BX*4), K1, Z15
+	VMULPS       Z15, Z4, Z15
+	VFMADD231PS  Z3, Z14, Z15
+	VMULPS       Z15, Z2, Z16
+	VMOVUPS.Z    (DX)(BX*4), K1, Z17
+	VMULPS       Z17, Z5, Z17
+	VFMADD213PS  Z17, Z15, Z16
+	VANDPS       Z6, Z16, Z17
+	VCMPPS       $0x11, Z7, Z17, K2
+	VBLENDMPS    Z8, Z16, K2, Z16
+	VMULPS       Z15, Z10, Z15
+	VSQRTPS      Z16, Z17
+	VFMADD213PS  Z12, Z11, Z17
+	VDIVPS       Z17, Z15, Z15
+	VFMADD213PS  Z15, Z9, Z14
+	VANDPS       Z6, Z14, Z15
+	VCMPPS       $0x11, Z7, Z15, K2
+	VBLENDMPS    Z8, Z14, K2, Z14
+	VMOVAPS      Z14, Z15
+	VFMADD231PS  Z8, Z16, Z15
+	VANDPS       Z6, Z15, Z15
+	VMINPS       Z13, Z15, Z15
+	VMOVUPS      Z16, K1, (DX)(BX*4)
+	VMOVUPS      Z14, K1, (AX)(BX*4)
+	VBROADCASTSS constants<>+112(SB), Z14
+	VMOVAPS      Z15, K1, Z14
+	VMAXPS       Z0, Z14, Z0
+	ADDQ         $0x10, BX
+	SUBQ         $0x10, SI
+	JG           tail
+
+done:
+	VMAXPS        Z1, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z0, Y14
+	VMAXPS        Y14, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X14
+	VMAXPS        X14, X0, X0
+	VUNPCKHPD     X0, X0, X14
+	VMAXPS        X14, X0, X0
+	VMOVSHDUP     X0, X14
+	VMAXPS        X14, X0, X0
+	VADDSS        constants<>+0(SB), X0, X0
+	VMOVSS        X0, ret+104(FP)
+	VZEROUPPER
+	RET
+
+// func avx2UpdateAdaptive(w []float32, grad []float32, scale float32, decay float32, keep float32, onGrad float32, square []float32, squareOld float32, squareNew float32, root float32, eps float32) float32
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2UpdateAdaptive(SB), NOSPLIT, $0-108
+	MOVQ         w_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         square_base+64(FP), DX
+	VBROADCASTSS squareNew+92(FP), Y3
+	VBROADCASTSS decay+52(FP), Y4
+	VBROADCASTSS scale+48(FP), Y5
+	VBROADCASTSS squareOld+88(FP), Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	XORQ         BX, BX
+	MOVQ         w_len+8(FP), SI
+	VBROADCASTSS constants<>+112(SB), Y1
+	VBROADCASTSS constants<>+112(SB), Y2
+	CMPQ         SI, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (AX)(BX*4), Y8
+	VMOVUPS      (CX)(BX*4), Y9
+	VMULPS       Y9, Y5, Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VMULPS       Y9, Y3, Y10
+	VMOVUPS      (DX)(BX*4), Y11
+	VMULPS       Y11, Y6, Y11
+	VFMADD213PS  Y11, Y9, Y10
+	VANDPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+44(SB), Y12
+	VCMPPS       $0x11, Y12, Y11, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBLENDVPS    Y11, Y12, Y10, Y10
+	VBROADCASTSS onGrad+60(FP), Y11
+	VMULPS       Y9, Y11, Y9
+	VSQRTPS      Y10, Y11
+	VBROADCASTSS root+96(FP), Y12
+	VBROADCASTSS eps+100(FP), Y13
+	VFMADD213PS  Y13, Y12, Y11
+	VDIVPS       Y11, Y9, Y9
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y9, Y11, Y8
+	VANDPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y9, Y11, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y9
+	VFMADD213PS  Y8, Y10, Y9
+	VANDPS       Y7, Y9, Y9
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y9, Y9
+	VMOVUPS      Y10, (DX)(BX*4)
+	VMOVUPS      Y8, (AX)(BX*4)
+	VMAXPS       Y1, Y9, Y1
+	VMOVUPS      32(AX)(BX*4), Y8
+	VMOVUPS      32(CX)(BX*4), Y9
+	VMULPS       Y9, Y5, Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VMULPS       Y9, Y3, Y10
+	VMOVUPS      32(DX)(BX*4), Y11
+	VMULPS       Y11, Y6, Y11
+	VFMADD213PS  Y11, Y9, Y10
+	VANDPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+44(SB), Y12
+	VCMPPS       $0x11, Y12, Y11, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBLENDVPS    Y11, Y12, Y10, Y10
+	VBROADCASTSS onGrad+60(FP), Y11
+	VMULPS       Y9, Y11, Y9
+	VSQRTPS      Y10, Y11
+	VBROADCASTSS root+96(FP), Y12
+	VBROADCASTSS eps+100(FP), Y13
+	VFMADD213PS  Y13, Y12, Y11
+	VDIVPS       Y11, Y9, Y9
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y9, Y11, Y8
+	VANDPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y9, Y11, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y9
+	VFMADD213PS  Y8, Y10, Y9
+	VANDPS       Y7, Y9, Y9
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y9, Y9
+	VMOVUPS      Y10, 32(DX)(BX*4)
+	VMOVUPS      Y8, 32(AX)(BX*4)
+	VMAXPS       Y2, Y9, Y2
+	ADDQ         $0x10, BX
+	SUBQ         $0x10, SI
+	CMPQ         SI, $0x10
+	JGE          whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(BX*4), Y0, Y8
+	VMASKMOVPS   (CX)(BX*4), Y0, Y9
+	VMULPS       Y9, Y5, Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VMULPS       Y9, Y3, Y10
+	VMASKMOVPS   (DX)(BX*4), Y0, Y11
+	VMULPS       Y11, Y6, Y11
+	VFMADD213PS  Y11, Y9, Y10
+	VANDPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+44(SB), Y12
+	VCMPPS       $0x11, Y12, Y11, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBLENDVPS    Y11, Y12, Y10, Y10
+	VBROADCASTSS onGrad+60(FP), Y11
+	VMULPS       Y9, Y11, Y9
+	VSQRTPS      Y10, Y11
+	VBROADCASTSS root+96(FP), Y12
+	VBROADCASTSS eps+100(FP), Y13
+	VFMADD213PS  Y13, Y12, Y11
+	VDIVPS       Y11, Y9, Y9
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y9, Y11, Y8
+	VANDPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y9, Y11, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y9
+	VFMADD213PS  Y8, Y10, Y9
+	VANDPS       Y7, Y9, Y9
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y9, Y9
+	VMASKMOVPS   Y10, Y0, (DX)(BX*4)
+	VMASKMOVPS   Y8, Y0, (AX)(BX*4)
+	VBROADCASTSS constants<>+112(SB), Y8
+	VBLENDVPS    Y0, Y9, Y8, Y8
+	VMAXPS       Y1, Y8, Y1
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JLE          done
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(BX*4), Y0, Y8
+	VMASKMOVPS   (CX)(BX*4), Y0, Y9
+	VMULPS       Y9, Y5, Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VMULPS       Y9, Y3, Y10
+	VMASKMOVPS   (DX)(BX*4), Y0, Y11
+	VMULPS       Y11, Y6, Y11
+	VFMADD213PS  Y11, Y9, Y10
+	VANDPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+44(SB), Y12
+	VCMPPS       $0x11, Y12, Y11, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBLENDVPS    Y11, Y12, Y10, Y10
+	VBROADCASTSS onGrad+60(FP), Y11
+	VMULPS       Y9, Y11, Y9
+	VSQRTPS      Y10, Y11
+	VBROADCASTSS root+96(FP), Y12
+	VBROADCASTSS eps+100(FP), Y13
+	VFMADD213PS  Y13, Y12, Y11
+	VDIVPS       Y11, Y9, Y9
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y9, Y11, Y8
+	VANDPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y9, Y11, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y9
+	VFMADD213PS  Y8, Y10, Y9
+	VANDPS       Y7, Y9, Y9
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y9, Y9
+	VMASKMOVPS   Y10, Y0, (DX)(BX*4)
+	VMASKMOVPS   Y8, Y0, (AX)(BX*4)
+	VBROADCASTSS constants<>+112(SB), Y8
+	VBLENDVPS    Y0, Y9, Y8, Y8
+	VMAXPS       Y2, Y8, Y2
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	VMAXPS       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X8
+	VMAXPS       X8, X1, X1
+	VUNPCKHPD    X1, X1, X8
+	VMAXPS       X8, X1, X1
+	VMOVSHDUP    X1, X8
+	VMAXPS       X8, X1, X1
+	VADDSS       constants<>+0(SB), X1, X1
+	VMOVSS       X1, ret+104(FP)
+	VZEROUPPER
+	RET
+
+// func avx512UpdateMomentum(w []float32, grad []float32, scale float32, decay float32, keep float32, mean []float32, meanOld float32, meanNew float32, onGrad float32, onMean float32) float32
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2
+TEXT ·avx512UpdateMomentum(SB), NOSPLIT, $0-108
+	MOVQ         w_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         mean_base+64(FP), DX
+	VBROADCASTSS meanNew+92(FP), Z2
+	VBROADCASTSS decay+52(FP), Z3
+	VBROADCASTSS scale+48(FP), Z4
+	VBROADCASTSS meanOld+88(FP), Z5
+	VBROADCASTSS constants<>+32(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS keep+56(FP), Z9
+	VBROADCASTSS onGrad+96(FP), Z10
+	VBROADCASTSS onMean+100(FP), Z11
+	VBROADCASTSS constants<>+108(SB), Z12
+	XORQ         BX, BX
+	MOVQ         w_len+8(FP), SI
+	VBROADCASTSS constants<>+112(SB), Z0
+	VBROADCASTSS constants<>+112(SB), Z1
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (AX)(BX*4), Z13
+	VMOVUPS     (CX)(BX*4), Z14
+	VMULPS      Z14, Z4, Z14
+	VFMADD231PS Z3, Z13, Z14
+	VMOVUPS     (DX)(BX*4), Z15
+	VMULPS      Z15, Z5, Z15
+	VFMADD231PS Z2, Z14, Z15
+	VANDPS      Z6, Z15, Z16
+	VCMPPS      $0x11, Z7, Z16, K2
+	VBLENDMPS   Z8, Z15, K2, Z15
+	VMULPS      Z15, Z11, Z16
+	VFMADD213PS Z16, Z10, Z14
+	VFMADD213PS Z14, Z9, Z13
+	VANDPS      Z6, Z13, Z14
+	VCMPPS      $0x11, Z7, Z14, K2
+	VBLENDMPS   Z8, Z13, K2, Z13
+	VANDPS      Z6, Z13, Z14
+	VMINPS      Z12, Z14, Z14
+	VMOVUPS     Z15, (DX)(BX*4)
+	VMOVUPS     Z13, (AX)(BX*4)
+	VMAXPS      Z0, Z14, Z0
+	VMOVUPS     64(AX)(BX*4), Z13
+	VMOVUPS     64(CX)(BX*4), Z14
+	VMULPS      Z14, Z4, Z14
+	VFMADD231PS Z3, Z13, Z14
+	VMOVUPS     64(DX)(BX*4), Z15
+	VMULPS      Z15, Z5, Z15
+	VFMADD231PS Z2, Z14, Z15
+	VANDPS      Z6, Z15, Z16
+	VCMPPS      $0x11, Z7, Z16, K2
+	VBLENDMPS   Z8, Z15, K2, Z15
+	VMULPS      Z15, Z11, Z16
+	VFMADD213PS Z16, Z10, Z14
+	VFMADD213PS Z14, Z9, Z13
+	VANDPS      Z6, Z13, Z14
+	VCMPPS      $0x11, Z7, Z14, K2
+	VBLENDMPS   Z8, Z13, K2, Z13
+	VANDPS      Z6, Z13, Z14
+	VMINPS      Z12, Z14, Z14
+	VMOVUPS     Z15, 64(DX)(BX*4)
+	VMOVUPS     Z13, 64(AX)(BX*4)
+	VMAXPS      Z1, Z14, Z1
+	ADDQ        $0x20, BX
+	SUBQ        $0x20, SI
+	CMPQ        SI, $0x20
+	JGE         whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL         $0x0000ffff, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VMOVUPS.Z    (AX)(BX*4), K1, Z13
+	VMOVUPS.Z    (CX)(BX*4), K1, Z14
+	VMULPS       Z14, Z4, Z14
+	VFMADD231PS  Z3, Z13, Z14
+	VMOVUPS.Z    (DX)(BX*4), K1, Z15
+	VMULPS       Z15, Z5, Z15
+	VFMADD231PS  Z2, Z14, Z15
+	VANDPS       Z6, Z15, Z16
+	VCMPPS       $0x11, Z7, Z16, K2
+	VBLENDMPS    Z8, Z15, K2, Z15
+	VMULPS       Z15, Z11, Z16
+	VFMADD213PS  Z16, Z10, Z14
+	VFMADD213PS  Z14, Z9, Z13
+	VANDPS       Z6, Z13, Z14
+	VCMPPS       $0x11, Z7, Z14, K2
+	VBLENDMPS    Z8, Z13, K2, Z13
+	VANDPS       Z6, Z13, Z14
+	VMINPS       Z12, Z14, Z14
+	VMOVUPS      Z15, K1, (DX)(BX*4)
+	VMOVUPS      Z13, K1, (AX)(BX*4)
+	VBROADCASTSS constants<>+112(SB), Z13
+	VMOVAPS      Z14, K1, Z13
+	VMAXPS       Z0, Z13, Z0
+	ADDQ         $0x10, BX
+	SUBQ         $0x10, SI
+	JG           tail
+
+done:
+	VMAXPS        Z1, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z0, Y13
+	VMAXPS        Y13, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X13
+	VMAXPS        X13, X0, X0
+	VUNPCKHPD     X0, X0, X13
+	VMAXPS        X13, X0, X0
+	VMOVSHDUP     X0, X13
+	VMAXPS        X13, X0, X0
+	VADDSS        constants<>+0(SB), X0, X0
+	VMOVSS        X0, ret+104(FP)
+	VZEROUPPER
+	RET
+
+// func avx2UpdateMomentum(w []float32, grad []float32, scale float32, decay float32, keep float32, mean []float32, meanOld float32, meanNew float32, onGrad float32, onMean float32) float32
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2UpdateMomentum(SB), NOSPLIT, $0-108
+	MOVQ         w_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         mean_base+64(FP), DX
+	VBROADCASTSS meanNew+92(FP), Y3
+	VBROADCASTSS decay+52(FP), Y4
+	VBROADCASTSS scale+48(FP), Y5
+	VBROADCASTSS meanOld+88(FP), Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	XORQ         BX, BX
+	MOVQ         w_len+8(FP), SI
+	VBROADCASTSS constants<>+112(SB), Y1
+	VBROADCASTSS constants<>+112(SB), Y2
+	CMPQ         SI, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (AX)(BX*4), Y8
+	VMOVUPS      (CX)(BX*4), Y9
+	VMULPS       Y9, Y5, Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VMOVUPS      (DX)(BX*4), Y10
+	VMULPS       Y10, Y6, Y10
+	VFMADD231PS  Y3, Y9, Y10
+	VANDPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+44(SB), Y12
+	VCMPPS       $0x11, Y12, Y11, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBLENDVPS    Y11, Y12, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y10, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y9
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y9, Y11, Y8
+	VANDPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y9, Y11, Y8, Y8
+	VANDPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y9, Y9
+	VMOVUPS      Y10, (DX)(BX*4)
+	VMOVUPS      Y8, (AX)(BX*4)
+	VMAXPS       Y1, Y9, Y1
+	VMOVUPS      32(AX)(BX*4), Y8
+	VMOVUPS      32(CX)(BX*4), Y9
+	VMULPS       Y9, Y5, Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VMOVUPS      32(DX)(BX*4), Y10
+	VMULPS       Y10, Y6, Y10
+	VFMADD231PS  Y3, Y9, Y10
+	VANDPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+44(SB), Y12
+	VCMPPS       $0x11, Y12, Y11, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBLENDVPS    Y11, Y12, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y10, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y9
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y9, Y11, Y8
+	VANDPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y9, Y11, Y8, Y8
+	VANDPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y9, Y9
+	VMOVUPS      Y10, 32(DX)(BX*4)
+	VMOVUPS      Y8, 32(AX)(BX*4)
+	VMAXPS       Y2, Y9, Y2
+	ADDQ         $0x10, BX
+	SUBQ         $0x10, SI
+	CMPQ         SI, $0x10
+	JGE          whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(BX*4), Y0, Y8
+	VMASKMOVPS   (CX)(BX*4), Y0, Y9
+	VMULPS       Y9, Y5, Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VMASKMOVPS   (DX)(BX*4), Y0, Y10
+	VMULPS       Y10, Y6, Y10
+	VFMADD231PS  Y3, Y9, Y10
+	VANDPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+44(SB), Y12
+	VCMPPS       $0x11, Y12, Y11, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBLENDVPS    Y11, Y12, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y10, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y9
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y9, Y11, Y8
+	VANDPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y9, Y11, Y8, Y8
+	VANDPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y9, Y9
+	VMASKMOVPS   Y10, Y0, (DX)(BX*4)
+	VMASKMOVPS   Y8, Y0, (AX)(BX*4)
+	VBROADCASTSS constants<>+112(SB), Y8
+	VBLENDVPS    Y0, Y9, Y8, Y8
+	VMAXPS       Y1, Y8, Y1
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JLE          done
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(BX*4), Y0, Y8
+	VMASKMOVPS   (CX)(BX*4), Y0, Y9
+	VMULPS       Y9, Y5, Y9
+	VFMADD231PS  Y4, Y8, Y9
+	VMASKMOVPS   (DX)(BX*4), Y0, Y10
+	VMULPS       Y10, Y6, Y10
+	VFMADD231PS  Y3, Y9, Y10
+	VANDPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+44(SB), Y12
+	VCMPPS       $0x11, Y12, Y11, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBLENDVPS    Y11, Y12, Y10, Y10
+	VBROADCASTSS onMean+100(FP), Y11
+	VMULPS       Y10, Y11, Y11
+	VBROADCASTSS onGrad+96(FP), Y12
+	VFMADD213PS  Y11, Y12, Y9
+	VBROADCASTSS keep+56(FP), Y11
+	VFMADD213PS  Y9, Y11, Y8
+	VANDPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+44(SB), Y11
+	VCMPPS       $0x11, Y11, Y9, Y9
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBLENDVPS    Y9, Y11, Y8, Y8
+	VANDPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+108(SB), Y11
+	VMINPS       Y11, Y9, Y9
+	VMASKMOVPS   Y10, Y0, (DX)(BX*4)
+	VMASKMOVPS   Y8, Y0, (AX)(BX*4)
+	VBROADCASTSS constants<>+112(SB), Y8
+	VBLENDVPS    Y0, Y9, Y8, Y8
+	VMAXPS       Y2, Y8, Y2
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	VMAXPS       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X8
+	VMAXPS       X8, X1, X1
+	VUNPCKHPD    X1, X1, X8
+	VMAXPS       X8, X1, X1
+	VMOVSHDUP    X1, X8
+	VMAXPS       X8, X1, X1
+	VADDSS       constants<>+0(SB), X1, X1
+	VMOVSS       X1, ret+104(FP)
+	VZEROUPPER
+	RET
+
+// func avx512UpdatePlain(w []float32, grad []float32, scale float32, decay float32, keep float32, onGrad float32) float32
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2
+TEXT ·avx512UpdatePlain(SB), NOSPLIT, $0-68
+	MOVQ         w_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	VBROADCASTSS keep+56(FP), Z2
+	VBROADCASTSS onGrad+60(FP), Z3
+	VBROADCASTSS decay+52(FP), Z4
+	VBROADCASTSS scale+48(FP), Z5
+	VBROADCASTSS constants<>+32(SB), Z6
+	VBROADCASTSS constants<>+44(SB), Z7
+	VBROADCASTSS constants<>+0(SB), Z8
+	VBROADCASTSS constants<>+108(SB), Z9
+	XORQ         DX, DX
+	MOVQ         w_len+8(FP), BX
+	VBROADCASTSS constants<>+112(SB), Z0
+	VBROADCASTSS constants<>+112(SB), Z1
+	CMPQ         BX, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (AX)(DX*4), Z10
+	VMOVUPS     (CX)(DX*4), Z11
+	VMULPS      Z11, Z5, Z11
+	VFMADD231PS Z4, Z10, Z11
+	VMULPS      Z11, Z3, Z11
+	VFMADD213PS Z11, Z2, Z10
+	VANDPS      Z6, Z10, Z11
+	VCMPPS      $0x11, Z7, Z11, K2
+	VBLENDMPS   Z8, Z10, K2, Z10
+	VANDPS      Z6, Z10, Z11
+	VMINPS      Z9, Z11, Z11
+	VMOVUPS     Z10, (AX)(DX*4)
+	VMAXPS      Z0, Z11, Z0
+	VMOVUPS     64(AX)(DX*4), Z10
+	VMOVUPS     64(CX)(DX*4), Z11
+	VMULPS      Z11, Z5, Z11
+	VFMADD231PS Z4, Z10, Z11
+	VMULPS      Z11, Z3, Z11
+	VFMADD213PS Z11, Z2, Z10
+	VANDPS      Z6, Z10, Z11
+	VCMPPS      $0x11, Z7, Z11, K2
+	VBLENDMPS   Z8, Z10, K2, Z10
+	VANDPS      Z6, Z10, Z11
+	VMINPS      Z9, Z11, Z11
+	VMOVUPS     Z10, 64(AX)(DX*4)
+	VMAXPS      Z1, Z11, Z1
+	ADDQ        $0x20, DX
+	SUBQ        $0x20, BX
+	CMPQ        BX, $0x20
+	JGE         whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	MOVL         $0x0000ffff, SI
+	BZHIL        BX, SI, SI
+	KMOVW        SI, K1
+	VMOVUPS.Z    (AX)(DX*4), K1, Z10
+	VMOVUPS.Z    (CX)(DX*4), K1, Z11
+	VMULPS       Z11, Z5, Z11
+	VFMADD231PS  Z4, Z10, Z11
+	VMULPS       Z11, Z3, Z11
+	VFMADD213PS  Z11, Z2, Z10
+	VANDPS       Z6, Z10, Z11
+	VCMPPS       $0x11, Z7, Z11, K2
+	VBLENDMPS    Z8, Z10, K2, Z10
+	VANDPS       Z6, Z10, Z11
+	VMINPS       Z9, Z11, Z11
+	VMOVUPS      Z10, K1, (AX)(DX*4)
+	VBROADCASTSS constants<>+112(SB), Z10
+	VMOVAPS      Z11, K1, Z10
+	VMAXPS       Z0, Z10, Z0
+	ADDQ         $0x10, DX
+	SUBQ         $0x10, BX
+	JG           tail
+
+done:
+	VMAXPS        Z1, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z0, Y10
+	VMAXPS        Y10, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X10
+	VMAXPS        X10, X0, X0
+	VUNPCKHPD     X0, X0, X10
+	VMAXPS        X10, X0, X0
+	VMOVSHDUP     X0, X10
+	VMAXPS        X10, X0, X0
+	VADDSS        constants<>+0(SB), X0, X0
+	VMOVSS        X0, ret+64(FP)
+	VZEROUPPER
+	RET
+
+// func avx2UpdatePlain(w []float32, grad []float32, scale float32, decay float32, keep float32, onGrad float32) float32
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2UpdatePlain(SB), NOSPLIT, $0-68
+	MOVQ         w_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	VBROADCASTSS keep+56(FP), Y3
+	VBROADCASTSS onGrad+60(FP), Y4
+	VBROADCASTSS decay+52(FP), Y5
+	VBROADCASTSS scale+48(FP), Y6
+	VBROADCASTSS constants<>+32(SB), Y7
+	VBROADCASTSS constants<>+44(SB), Y8
+	VBROADCASTSS constants<>+0(SB), Y9
+	XORQ         DX, DX
+	MOVQ         w_len+8(FP), BX
+	VBROADCASTSS constants<>+112(SB), Y1
+	VBROADCASTSS constants<>+112(SB), Y2
+	CMPQ         BX, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (AX)(DX*4), Y10
+	VMOVUPS      (CX)(DX*4), Y11
+	VMULPS       Y11, Y6, Y11
+	VFMADD231PS  Y5, Y10, Y11
+	VMULPS       Y11, Y4, Y11
+	VFMADD213PS  Y11, Y3, Y10
+	VANDPS       Y7, Y10, Y11
+	VCMPPS       $0x11, Y8, Y11, Y11
+	VBLENDVPS    Y11, Y9, Y10, Y10
+	VANDPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+108(SB), Y12
+	VMINPS       Y12, Y11, Y11
+	VMOVUPS      Y10, (AX)(DX*4)
+	VMAXPS       Y1, Y11, Y1
+	VMOVUPS      32(AX)(DX*4), Y10
+	VMOVUPS      32(CX)(DX*4), Y11
+	VMULPS       Y11, Y6, Y11
+	VFMADD231PS  Y5, Y10, Y11
+	VMULPS       Y11, Y4, Y11
+	VFMADD213PS  Y11, Y3, Y10
+	VANDPS       Y7, Y10, Y11
+	VCMPPS       $0x11, Y8, Y11, Y11
+	VBLENDVPS    Y11, Y9, Y10, Y10
+	VANDPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+108(SB), Y12
+	VMINPS       Y12, Y11, Y11
+	VMOVUPS      Y10, 32(AX)(DX*4)
+	VMAXPS       Y2, Y11, Y2
+	ADDQ         $0x10, DX
+	SUBQ         $0x10, BX
+	CMPQ         BX, $0x10
+	JGE          whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	VMOVQ        BX, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(DX*4), Y0, Y10
+	VMASKMOVPS   (CX)(DX*4), Y0, Y11
+	VMULPS       Y11, Y6, Y11
+	VFMADD231PS  Y5, Y10, Y11
+	VMULPS       Y11, Y4, Y11
+	VFMADD213PS  Y11, Y3, Y10
+	VANDPS       Y7, Y10, Y11
+	VCMPPS       $0x11, Y8, Y11, Y11
+	VBLENDVPS    Y11, Y9, Y10, Y10
+	VANDPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+108(SB), Y12
+	VMINPS       Y12, Y11, Y11
+	VMASKMOVPS   Y10, Y0, (AX)(DX*4)
+	VBROADCASTSS constants<>+112(SB), Y10
+	VBLENDVPS    Y0, Y11, Y10, Y10
+	VMAXPS       Y1, Y10, Y1
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, BX
+	JLE          done
+	VMOVQ        BX, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(DX*4), Y0, Y10
+	VMASKMOVPS   (CX)(DX*4), Y0, Y11
+	VMULPS       Y11, Y6, Y11
+	VFMADD231PS  Y5, Y10, Y11
+	VMULPS       Y11, Y4, Y11
+	VFMADD213PS  Y11, Y3, Y10
+	VANDPS       Y7, Y10, Y11
+	VCMPPS       $0x11, Y8, Y11, Y11
+	VBLENDVPS    Y11, Y9, Y10, Y10
+	VANDPS       Y7, Y10, Y11
+	VBROADCASTSS constants<>+108(SB), Y12
+	VMINPS       Y12, Y11, Y11
+	VMASKMOVPS   Y10, Y0, (AX)(DX*4)
+	VBROADCASTSS constants<>+112(SB), Y10
+	VBLENDVPS    Y0, Y11, Y10, Y10
+	VMAXPS       Y2, Y10, Y2
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, BX
+	JG           tail
+
+done:
+	VMAXPS       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X10
+	VMAXPS       X10, X1, X1
+	VUNPCKHPD    X1, X1, X10
+	VMAXPS       X10, X1, X1
+	VMOVSHDUP    X1, X10
+	VMAXPS       X10, X1, X1
+	VADDSS       constants<>+0(SB), X1, X1
+	VMOVSS       X1, ret+64(FP)
 	VZEROUPPER
 	RET

@@ -8,10 +8,6 @@ func dispatchAbs(dst, x []float32) {
 	portableAbs(dst, x)
 }
 
-func dispatchAdamaxStep(w, peak, mean, grad []float32, beta, eps, a float32) {
-	portableAdamaxStep(w, peak, mean, grad, beta, eps, a)
-}
-
 func dispatchAdd(dst, x []float32) {
 	portableAdd(dst, x)
 }
@@ -182,4 +178,28 @@ func dispatchTanhGrad(dst, grad, y []float32) {
 
 func dispatchTimesRootRatio(dst, x, y []float32, eps float32) {
 	portableTimesRootRatio(dst, x, y, eps)
+}
+
+func dispatchUpdateAMSGrad(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew float32, peak []float32, root, eps float32) float32 {
+	return portableUpdateAMSGrad(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, square, squareOld, squareNew, peak, root, eps)
+}
+
+func dispatchUpdateAdam(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew, root, eps float32) float32 {
+	return portableUpdateAdam(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, square, squareOld, squareNew, root, eps)
+}
+
+func dispatchUpdateAdamax(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, peak []float32, beta, eps float32) float32 {
+	return portableUpdateAdamax(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean, peak, beta, eps)
+}
+
+func dispatchUpdateAdaptive(w, grad []float32, scale, decay, keep, onGrad float32, square []float32, squareOld, squareNew, root, eps float32) float32 {
+	return portableUpdateAdaptive(w, grad, scale, decay, keep, onGrad, square, squareOld, squareNew, root, eps)
+}
+
+func dispatchUpdateMomentum(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32) float32 {
+	return portableUpdateMomentum(w, grad, scale, decay, keep, mean, meanOld, meanNew, onGrad, onMean)
+}
+
+func dispatchUpdatePlain(w, grad []float32, scale, decay, keep, onGrad float32) float32 {
+	return portableUpdatePlain(w, grad, scale, decay, keep, onGrad)
 }

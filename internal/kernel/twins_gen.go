@@ -22,30 +22,6 @@ func portableAbs(dst, x []float32) {
 }
 
 //go:noinline
-func portableAdamaxStep(w, peak, mean, grad []float32, beta, eps, a float32) {
-	c1_ := int32(0x7fffffff)
-	peak = peak[:len(w)]
-	mean = mean[:len(w)]
-	grad = grad[:len(w)]
-	for i_ := range w {
-		v0_ := peak[i_]
-		v1_ := float32(beta * v0_)
-		v2_ := grad[i_]
-		v3_ := int32(math.Float32bits(v2_))
-		v4_ := v3_ & c1_
-		v5_ := math.Float32frombits(uint32(v4_))
-		v6_ := v5_ + eps
-		v7_ := pick(v1_ > v6_, v1_, v6_)
-		v8_ := mean[i_]
-		v9_ := v8_ / v7_
-		v10_ := w[i_]
-		v11_ := FMA32(a, v9_, v10_)
-		peak[i_] = v7_
-		w[i_] = v11_
-	}
-}
-
-//go:noinline
 func portableAdd(dst, x []float32) {
 	x = x[:len(dst)]
 	for i_ := range dst {
@@ -850,4 +826,288 @@ func portableTimesRootRatio(dst, x, y []float32, eps float32) {
 		v7_ := float32(v0_ * v6_)
 		dst[i_] = v7_
 	}
+}
+
+//go:noinline
+func portableUpdateAMSGrad(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew float32, peak []float32, root, eps float32) float32 {
+	c4_ := int32(0x7fffffff)
+	c5_ := constant(0x00800000)  // 1.1754944e-38
+	c6_ := constant(0x00000000)  // 0
+	c14_ := constant(0x7f800000) // +Inf
+	grad = grad[:len(w)]
+	mean = mean[:len(w)]
+	square = square[:len(w)]
+	peak = peak[:len(w)]
+	r0_ := float32(math.Inf(-1))
+	for i_ := range w {
+		v0_ := w[i_]
+		v1_ := grad[i_]
+		v2_ := float32(scale * v1_)
+		v3_ := FMA32(decay, v0_, v2_)
+		v4_ := mean[i_]
+		v5_ := float32(meanOld * v4_)
+		v6_ := FMA32(meanNew, v3_, v5_)
+		v7_ := int32(math.Float32bits(v6_))
+		v8_ := v7_ & c4_
+		v9_ := math.Float32frombits(uint32(v8_))
+		v10_ := v9_ < c5_
+		v11_ := pick(v10_, c6_, v6_)
+		v12_ := float32(squareNew * v3_)
+		v13_ := square[i_]
+		v14_ := float32(squareOld * v13_)
+		v15_ := FMA32(v12_, v3_, v14_)
+		v16_ := int32(math.Float32bits(v15_))
+		v17_ := v16_ & c4_
+		v18_ := math.Float32frombits(uint32(v17_))
+		v19_ := v18_ < c5_
+		v20_ := pick(v19_, c6_, v15_)
+		v21_ := peak[i_]
+		v22_ := pick(v21_ > v20_, v21_, v20_)
+		v23_ := float32(onMean * v11_)
+		v24_ := FMA32(onGrad, v3_, v23_)
+		v25_ := float32(math.Sqrt(float64(v22_)))
+		v26_ := FMA32(root, v25_, eps)
+		v27_ := v24_ / v26_
+		v28_ := FMA32(keep, v0_, v27_)
+		v29_ := int32(math.Float32bits(v28_))
+		v30_ := v29_ & c4_
+		v31_ := math.Float32frombits(uint32(v30_))
+		v32_ := v31_ < c5_
+		v33_ := pick(v32_, c6_, v28_)
+		v34_ := FMA32(c6_, v22_, v33_)
+		v35_ := int32(math.Float32bits(v34_))
+		v36_ := v35_ & c4_
+		v37_ := math.Float32frombits(uint32(v36_))
+		v38_ := pick(v37_ < c14_, v37_, c14_)
+		mean[i_] = v11_
+		square[i_] = v20_
+		peak[i_] = v22_
+		w[i_] = v33_
+		r0_ = pick(v38_ > r0_, v38_, r0_)
+	}
+	return pick(r0_ == 0, 0, r0_)
+}
+
+//go:noinline
+func portableUpdateAdam(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew, root, eps float32) float32 {
+	c4_ := int32(0x7fffffff)
+	c5_ := constant(0x00800000)  // 1.1754944e-38
+	c6_ := constant(0x00000000)  // 0
+	c14_ := constant(0x7f800000) // +Inf
+	grad = grad[:len(w)]
+	mean = mean[:len(w)]
+	square = square[:len(w)]
+	r0_ := float32(math.Inf(-1))
+	for i_ := range w {
+		v0_ := w[i_]
+		v1_ := grad[i_]
+		v2_ := float32(scale * v1_)
+		v3_ := FMA32(decay, v0_, v2_)
+		v4_ := mean[i_]
+		v5_ := float32(meanOld * v4_)
+		v6_ := FMA32(meanNew, v3_, v5_)
+		v7_ := int32(math.Float32bits(v6_))
+		v8_ := v7_ & c4_
+		v9_ := math.Float32frombits(uint32(v8_))
+		v10_ := v9_ < c5_
+		v11_ := pick(v10_, c6_, v6_)
+		v12_ := float32(squareNew * v3_)
+		v13_ := square[i_]
+		v14_ := float32(squareOld * v13_)
+		v15_ := FMA32(v12_, v3_, v14_)
+		v16_ := int32(math.Float32bits(v15_))
+		v17_ := v16_ & c4_
+		v18_ := math.Float32frombits(uint32(v17_))
+		v19_ := v18_ < c5_
+		v20_ := pick(v19_, c6_, v15_)
+		v21_ := float32(onMean * v11_)
+		v22_ := FMA32(onGrad, v3_, v21_)
+		v23_ := float32(math.Sqrt(float64(v20_)))
+		v24_ := FMA32(root, v23_, eps)
+		v25_ := v22_ / v24_
+		v26_ := FMA32(keep, v0_, v25_)
+		v27_ := int32(math.Float32bits(v26_))
+		v28_ := v27_ & c4_
+		v29_ := math.Float32frombits(uint32(v28_))
+		v30_ := v29_ < c5_
+		v31_ := pick(v30_, c6_, v26_)
+		v32_ := FMA32(c6_, v20_, v31_)
+		v33_ := int32(math.Float32bits(v32_))
+		v34_ := v33_ & c4_
+		v35_ := math.Float32frombits(uint32(v34_))
+		v36_ := pick(v35_ < c14_, v35_, c14_)
+		mean[i_] = v11_
+		square[i_] = v20_
+		w[i_] = v31_
+		r0_ = pick(v36_ > r0_, v36_, r0_)
+	}
+	return pick(r0_ == 0, 0, r0_)
+}
+
+//go:noinline
+func portableUpdateAdamax(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, peak []float32, beta, eps float32) float32 {
+	c4_ := int32(0x7fffffff)
+	c5_ := constant(0x00800000)  // 1.1754944e-38
+	c6_ := constant(0x00000000)  // 0
+	c12_ := constant(0x7f800000) // +Inf
+	grad = grad[:len(w)]
+	mean = mean[:len(w)]
+	peak = peak[:len(w)]
+	r0_ := float32(math.Inf(-1))
+	for i_ := range w {
+		v0_ := w[i_]
+		v1_ := grad[i_]
+		v2_ := float32(scale * v1_)
+		v3_ := FMA32(decay, v0_, v2_)
+		v4_ := mean[i_]
+		v5_ := float32(meanOld * v4_)
+		v6_ := FMA32(meanNew, v3_, v5_)
+		v7_ := int32(math.Float32bits(v6_))
+		v8_ := v7_ & c4_
+		v9_ := math.Float32frombits(uint32(v8_))
+		v10_ := v9_ < c5_
+		v11_ := pick(v10_, c6_, v6_)
+		v12_ := peak[i_]
+		v13_ := float32(beta * v12_)
+		v14_ := int32(math.Float32bits(v3_))
+		v15_ := v14_ & c4_
+		v16_ := math.Float32frombits(uint32(v15_))
+		v17_ := v16_ + eps
+		v18_ := pick(v13_ > v17_, v13_, v17_)
+		v19_ := float32(onMean * v11_)
+		v20_ := FMA32(onGrad, v3_, v19_)
+		v21_ := v20_ / v18_
+		v22_ := FMA32(keep, v0_, v21_)
+		v23_ := int32(math.Float32bits(v22_))
+		v24_ := v23_ & c4_
+		v25_ := math.Float32frombits(uint32(v24_))
+		v26_ := v25_ < c5_
+		v27_ := pick(v26_, c6_, v22_)
+		v28_ := FMA32(c6_, v18_, v27_)
+		v29_ := int32(math.Float32bits(v28_))
+		v30_ := v29_ & c4_
+		v31_ := math.Float32frombits(uint32(v30_))
+		v32_ := pick(v31_ < c12_, v31_, c12_)
+		mean[i_] = v11_
+		peak[i_] = v18_
+		w[i_] = v27_
+		r0_ = pick(v32_ > r0_, v32_, r0_)
+	}
+	return pick(r0_ == 0, 0, r0_)
+}
+
+//go:noinline
+func portableUpdateAdaptive(w, grad []float32, scale, decay, keep, onGrad float32, square []float32, squareOld, squareNew, root, eps float32) float32 {
+	c4_ := int32(0x7fffffff)
+	c5_ := constant(0x00800000)  // 1.1754944e-38
+	c6_ := constant(0x00000000)  // 0
+	c11_ := constant(0x7f800000) // +Inf
+	grad = grad[:len(w)]
+	square = square[:len(w)]
+	r0_ := float32(math.Inf(-1))
+	for i_ := range w {
+		v0_ := w[i_]
+		v1_ := grad[i_]
+		v2_ := float32(scale * v1_)
+		v3_ := FMA32(decay, v0_, v2_)
+		v4_ := float32(squareNew * v3_)
+		v5_ := square[i_]
+		v6_ := float32(squareOld * v5_)
+		v7_ := FMA32(v4_, v3_, v6_)
+		v8_ := int32(math.Float32bits(v7_))
+		v9_ := v8_ & c4_
+		v10_ := math.Float32frombits(uint32(v9_))
+		v11_ := v10_ < c5_
+		v12_ := pick(v11_, c6_, v7_)
+		v13_ := float32(onGrad * v3_)
+		v14_ := float32(math.Sqrt(float64(v12_)))
+		v15_ := FMA32(root, v14_, eps)
+		v16_ := v13_ / v15_
+		v17_ := FMA32(keep, v0_, v16_)
+		v18_ := int32(math.Float32bits(v17_))
+		v19_ := v18_ & c4_
+		v20_ := math.Float32frombits(uint32(v19_))
+		v21_ := v20_ < c5_
+		v22_ := pick(v21_, c6_, v17_)
+		v23_ := FMA32(c6_, v12_, v22_)
+		v24_ := int32(math.Float32bits(v23_))
+		v25_ := v24_ & c4_
+		v26_ := math.Float32frombits(uint32(v25_))
+		v27_ := pick(v26_ < c11_, v26_, c11_)
+		square[i_] = v12_
+		w[i_] = v22_
+		r0_ = pick(v27_ > r0_, v27_, r0_)
+	}
+	return pick(r0_ == 0, 0, r0_)
+}
+
+//go:noinline
+func portableUpdateMomentum(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32) float32 {
+	c4_ := int32(0x7fffffff)
+	c5_ := constant(0x00800000)  // 1.1754944e-38
+	c6_ := constant(0x00000000)  // 0
+	c10_ := constant(0x7f800000) // +Inf
+	grad = grad[:len(w)]
+	mean = mean[:len(w)]
+	r0_ := float32(math.Inf(-1))
+	for i_ := range w {
+		v0_ := w[i_]
+		v1_ := grad[i_]
+		v2_ := float32(scale * v1_)
+		v3_ := FMA32(decay, v0_, v2_)
+		v4_ := mean[i_]
+		v5_ := float32(meanOld * v4_)
+		v6_ := FMA32(meanNew, v3_, v5_)
+		v7_ := int32(math.Float32bits(v6_))
+		v8_ := v7_ & c4_
+		v9_ := math.Float32frombits(uint32(v8_))
+		v10_ := v9_ < c5_
+		v11_ := pick(v10_, c6_, v6_)
+		v12_ := float32(onMean * v11_)
+		v13_ := FMA32(onGrad, v3_, v12_)
+		v14_ := FMA32(keep, v0_, v13_)
+		v15_ := int32(math.Float32bits(v14_))
+		v16_ := v15_ & c4_
+		v17_ := math.Float32frombits(uint32(v16_))
+		v18_ := v17_ < c5_
+		v19_ := pick(v18_, c6_, v14_)
+		v20_ := int32(math.Float32bits(v19_))
+		v21_ := v20_ & c4_
+		v22_ := math.Float32frombits(uint32(v21_))
+		v23_ := pick(v22_ < c10_, v22_, c10_)
+		mean[i_] = v11_
+		w[i_] = v19_
+		r0_ = pick(v23_ > r0_, v23_, r0_)
+	}
+	return pick(r0_ == 0, 0, r0_)
+}
+
+//go:noinline
+func portableUpdatePlain(w, grad []float32, scale, decay, keep, onGrad float32) float32 {
+	c4_ := int32(0x7fffffff)
+	c5_ := constant(0x00800000) // 1.1754944e-38
+	c6_ := constant(0x00000000) // 0
+	c7_ := constant(0x7f800000) // +Inf
+	grad = grad[:len(w)]
+	r0_ := float32(math.Inf(-1))
+	for i_ := range w {
+		v0_ := w[i_]
+		v1_ := grad[i_]
+		v2_ := float32(scale * v1_)
+		v3_ := FMA32(decay, v0_, v2_)
+		v4_ := float32(onGrad * v3_)
+		v5_ := FMA32(keep, v0_, v4_)
+		v6_ := int32(math.Float32bits(v5_))
+		v7_ := v6_ & c4_
+		v8_ := math.Float32frombits(uint32(v7_))
+		v9_ := v8_ < c5_
+		v10_ := pick(v9_, c6_, v5_)
+		v11_ := int32(math.Float32bits(v10_))
+		v12_ := v11_ & c4_
+		v13_ := math.Float32frombits(uint32(v12_))
+		v14_ := pick(v13_ < c7_, v13_, c7_)
+		w[i_] = v10_
+		r0_ = pick(v14_ > r0_, v14_, r0_)
+	}
+	return pick(r0_ == 0, 0, r0_)
 }

@@ -9,11 +9,6 @@ func Abs(dst, x []float32) {
 	kernel.Abs(dst, x)
 }
 
-// AdamaxStep sets peak = max(beta*peak, |grad| + eps), and then w += a * mean / peak.
-func AdamaxStep(w, peak, mean, grad []float32, beta, eps, a float32) {
-	kernel.AdamaxStep(w, peak, mean, grad, beta, eps, a)
-}
-
 // Add sets dst += x.
 func Add(dst, x []float32) {
 	kernel.Add(dst, x)
