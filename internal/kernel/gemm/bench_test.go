@@ -1,23 +1,37 @@
+//go:build unix
+
 package gemm
 
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/lockstep/lockstep/internal/kernel"
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/tensor"
 )
 
+// threadTime stands still while other programs have the core.
+func threadTime() time.Duration {
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now); err != nil {
+		panic(err)
+	}
+	return time.Duration(now.Nano())
+}
+
 // fastest keeps the shortest time of a piece of work: the one least disturbed by other programs.
 type fastest struct{ seconds float64 }
 
 func (f *fastest) time(work func()) {
-	began := time.Now()
+	began := threadTime()
 	work()
-	if took := time.Since(began).Seconds(); f.seconds == 0 || took < f.seconds {
+	if took := (threadTime() - began).Seconds(); f.seconds == 0 || took < f.seconds {
 		f.seconds = took
 	}
 }
@@ -25,7 +39,9 @@ func (f *fastest) time(work func()) {
 // reportSpeed times a product in turn with a loop of multiply-adds on registers.
 // Skipped products count, so a sparse factor can pass 100%.
 func reportSpeed(b *testing.B, multiplyAdds int, product func()) {
-	k, rounds := &levels[kernel.Active()], &tile{depth: 20_000}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	k, rounds := &levels[kernel.Active()], &tile{depth: 100_000}
 	var peak, best fastest
 	for b.Loop() {
 		peak.time(func() { k.peak(rounds) })

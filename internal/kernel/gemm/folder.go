@@ -133,7 +133,7 @@ func (f *Folder) part(t *thread, strip, band int) {
 func (f *Folder) addShards(t *thread, strip, row, rows int, result view) {
 	panels := f.panels[strip*len(f.a.spans):]
 	chains, sums := view{t.chains, panels[0].stride}, view{t.sums, panels[0].stride}
-	running := result
+	tile, running := &t.tile, result
 	if f.first {
 		running = view{}
 	}
@@ -141,14 +141,13 @@ func (f *Folder) addShards(t *thread, strip, row, rows int, result view) {
 		if shard == f.shards.To-1 {
 			sums = result
 		}
-		start, last := zeros, f.firstSpan[shard+1]-1
-		for i := f.firstSpan[shard]; i <= last; i++ {
-			e := ends{start: start, dst: chains}
+		tile.start, tile.add, tile.dst = zeros, view{}, chains
+		for i, last := f.firstSpan[shard], f.firstSpan[shard+1]-1; i <= last; i++ {
 			if i == last {
-				e.add, e.dst = running, sums
+				tile.add, tile.dst = running, sums
 			}
-			t.multiply(&f.a.spans[i], row, rows, panels[i], e, Matrix{})
-			start = chains
+			t.multiply(&f.a.spans[i], row, rows, &panels[i])
+			tile.start = chains
 		}
 		running = sums
 	}

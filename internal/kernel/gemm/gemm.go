@@ -104,13 +104,16 @@ func (m *Multiplier) part(t *thread, strip, band int) {
 		start = view{data: t.bias}
 		t.pack(start, RowMajor(m.options.Bias[col:col+width], 1, width))
 	}
+	tile := &t.tile
+	tile.start, tile.add, tile.dst, tile.relu = start, view{}, chains, false
 	for i := range m.a.spans {
-		s, e := &m.a.spans[i], ends{start: start, dst: chains}
 		if i == len(m.a.spans)-1 {
-			e.dst, e.relu = result, m.options.ReLU
+			tile.dst, tile.relu = result, m.options.ReLU
 		}
-		t.multiply(s, row, rows, t.packPanel(t.panel, s, m.b, col, width), e, m.after(strip, i))
-		start = chains
+		p := t.packPanel(t.panel, &m.a.spans[i], m.b, col, width)
+		t.expect(m.after(strip, i))
+		t.multiply(&m.a.spans[i], row, rows, &p)
+		tile.start = chains
 	}
 	if ragged {
 		copyGo(&block{rows: rows, cols: width, src: chains, dst: view{c.Data, c.RowStride}})

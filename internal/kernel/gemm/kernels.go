@@ -20,24 +20,16 @@ type kernels struct {
 //
 // where the chain runs from start through depth products of a and b.
 type tile struct {
-	rows, depth, vectors int
+	row, col             int // of the corner, in each view that has such rows or columns
+	rows, vectors, depth int
 	a, b                 view
 	masks                []uint64 // for each row of a, which numbers are not zero
-	ends
-}
-
-// ends says where the chains of a tile start and what becomes of them. The views may coincide.
-type ends struct {
-	start, add, dst view // add may be nil
-	relu            bool
-}
-
-func (e ends) from(row, col int) ends {
-	return ends{e.start.from(row, col), e.add.from(row, col), e.dst.from(row, col), e.relu}
+	start, add, dst      view     // these may coincide, and add may be nil
+	relu                 bool
 }
 
 // block is the argument of the routines that move numbers. Rows and cols are
-// those of src. cols, and for transpose rows too, are whole vectors.
+// those of src. Except for prefetch, cols is a whole number of vectors, and for transpose so is rows.
 type block struct {
 	rows, cols int
 	src, dst   view

@@ -6,36 +6,58 @@
 // func denseAVX2(args *struct{})
 // Requires: AVX, FMA3
 TEXT ·denseAVX2(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ tile_a+0(AX), CX
-	MOVQ tile_ends+ends_start+0(AX), DX
-	MOVQ tile_ends+ends_add+0(AX), BX
-	MOVQ tile_ends+ends_dst+0(AX), SI
-	MOVQ tile_rows+0(AX), DI
-	CMPQ tile_vectors+0(AX), $0x03
-	JNE  l1
-	SUBQ $0x04, DI
-	JL   l3
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_a+0(AX), CX
+	MOVQ  tile_rows+0(AX), DX
+	MOVQ  tile_a+view_stride+0(AX), BX
+	SHLQ  $0x02, BX
+	IMULQ tile_row+0(AX), BX
+	ADDQ  BX, CX
+	MOVQ  tile_start+0(AX), BX
+	MOVQ  tile_col+0(AX), SI
+	LEAQ  (BX)(SI*4), BX
+	MOVQ  tile_start+view_stride+0(AX), SI
+	SHLQ  $0x02, SI
+	IMULQ tile_row+0(AX), SI
+	ADDQ  SI, BX
+	MOVQ  tile_add+0(AX), SI
+	MOVQ  tile_col+0(AX), DI
+	LEAQ  (SI)(DI*4), SI
+	MOVQ  tile_add+view_stride+0(AX), DI
+	SHLQ  $0x02, DI
+	IMULQ tile_row+0(AX), DI
+	ADDQ  DI, SI
+	MOVQ  tile_dst+0(AX), DI
+	MOVQ  tile_col+0(AX), R8
+	LEAQ  (DI)(R8*4), DI
+	MOVQ  tile_dst+view_stride+0(AX), R8
+	SHLQ  $0x02, R8
+	IMULQ tile_row+0(AX), R8
+	ADDQ  R8, DI
+	CMPQ  tile_vectors+0(AX), $0x03
+	JNE   l1
+	SUBQ  $0x04, DX
+	JL    l3
 
 l2:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 64(DX), Y2
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y3
-	VMOVUPS 32(DX), Y4
-	VMOVUPS 64(DX), Y5
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y6
-	VMOVUPS 32(DX), Y7
-	VMOVUPS 64(DX), Y8
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y9
-	VMOVUPS 32(DX), Y10
-	VMOVUPS 64(DX), Y11
-	ADDQ    R8, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y3
+	VMOVUPS 32(BX), Y4
+	VMOVUPS 64(BX), Y5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	VMOVUPS 64(BX), Y8
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y9
+	VMOVUPS 32(BX), Y10
+	VMOVUPS 64(BX), Y11
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
@@ -45,6 +67,8 @@ l2:
 	MOVQ    CX, R10
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R11
+	MOVQ    tile_col+0(AX), R12
+	LEAQ    (R11)(R12*4), R11
 	MOVQ    tile_b+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	MOVQ    tile_depth+0(AX), R13
@@ -92,29 +116,29 @@ l5:
 	VADDPS Y9, Y12, Y9
 	VADDPS Y10, Y12, Y10
 	VADDPS Y11, Y12, Y11
-	TESTQ  BX, BX
-	JZ     l6
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l6
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	VADDPS 64(BX), Y2, Y2
-	ADDQ   R8, BX
-	VADDPS (BX), Y3, Y3
-	VADDPS 32(BX), Y4, Y4
-	VADDPS 64(BX), Y5, Y5
-	ADDQ   R8, BX
-	VADDPS (BX), Y6, Y6
-	VADDPS 32(BX), Y7, Y7
-	VADDPS 64(BX), Y8, Y8
-	ADDQ   R8, BX
-	VADDPS (BX), Y9, Y9
-	VADDPS 32(BX), Y10, Y10
-	VADDPS 64(BX), Y11, Y11
-	ADDQ   R8, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	ADDQ   R8, SI
+	VADDPS (SI), Y3, Y3
+	VADDPS 32(SI), Y4, Y4
+	VADDPS 64(SI), Y5, Y5
+	ADDQ   R8, SI
+	VADDPS (SI), Y6, Y6
+	VADDPS 32(SI), Y7, Y7
+	VADDPS 64(SI), Y8, Y8
+	ADDQ   R8, SI
+	VADDPS (SI), Y9, Y9
+	VADDPS 32(SI), Y10, Y10
+	VADDPS 64(SI), Y11, Y11
+	ADDQ   R8, SI
 
 l6:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l7
 	VMAXPS Y0, Y12, Y0
 	VMAXPS Y1, Y12, Y1
@@ -130,49 +154,51 @@ l6:
 	VMAXPS Y11, Y12, Y11
 
 l7:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Y3, (SI)
-	VMOVUPS Y4, 32(SI)
-	VMOVUPS Y5, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Y6, (SI)
-	VMOVUPS Y7, 32(SI)
-	VMOVUPS Y8, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Y9, (SI)
-	VMOVUPS Y10, 32(SI)
-	VMOVUPS Y11, 64(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x04, DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y5, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y8, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y9, (DI)
+	VMOVUPS Y10, 32(DI)
+	VMOVUPS Y11, 64(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x04, DX
 	JGE     l2
 
 l3:
-	ADDQ $0x04, DI
-	SUBQ $0x02, DI
+	ADDQ $0x04, DX
+	SUBQ $0x02, DX
 	JL   l9
 
 l8:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 64(DX), Y2
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y3
-	VMOVUPS 32(DX), Y4
-	VMOVUPS 64(DX), Y5
-	ADDQ    R8, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y3
+	VMOVUPS 32(BX), Y4
+	VMOVUPS 64(BX), Y5
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
 	ADDQ    R8, CX
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVQ    tile_b+view_stride+0(AX), R11
 	SHLQ    $0x02, R11
 	MOVQ    tile_depth+0(AX), R12
@@ -205,21 +231,21 @@ l11:
 	VADDPS Y3, Y6, Y3
 	VADDPS Y4, Y6, Y4
 	VADDPS Y5, Y6, Y5
-	TESTQ  BX, BX
-	JZ     l12
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l12
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	VADDPS 64(BX), Y2, Y2
-	ADDQ   R8, BX
-	VADDPS (BX), Y3, Y3
-	VADDPS 32(BX), Y4, Y4
-	VADDPS 64(BX), Y5, Y5
-	ADDQ   R8, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	ADDQ   R8, SI
+	VADDPS (SI), Y3, Y3
+	VADDPS 32(SI), Y4, Y4
+	VADDPS 64(SI), Y5, Y5
+	ADDQ   R8, SI
 
 l12:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l13
 	VMAXPS Y0, Y6, Y0
 	VMAXPS Y1, Y6, Y1
@@ -229,36 +255,38 @@ l12:
 	VMAXPS Y5, Y6, Y5
 
 l13:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Y3, (SI)
-	VMOVUPS Y4, 32(SI)
-	VMOVUPS Y5, 64(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x02, DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y5, 64(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x02, DX
 	JGE     l8
 
 l9:
-	ADDQ $0x02, DI
-	SUBQ $0x01, DI
+	ADDQ $0x02, DX
+	SUBQ $0x01, DX
 	JL   l15
 
 l14:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 64(DX), Y2
-	ADDQ    R8, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R8
+	MOVQ    tile_col+0(AX), R10
+	LEAQ    (R8)(R10*4), R8
 	MOVQ    tile_b+view_stride+0(AX), R10
 	SHLQ    $0x02, R10
 	MOVQ    tile_depth+0(AX), R11
@@ -284,64 +312,64 @@ l17:
 	VADDPS Y0, Y3, Y0
 	VADDPS Y1, Y3, Y1
 	VADDPS Y2, Y3, Y2
-	TESTQ  BX, BX
-	JZ     l18
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l18
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	VADDPS 64(BX), Y2, Y2
-	ADDQ   R8, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	ADDQ   R8, SI
 
 l18:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l19
 	VMAXPS Y0, Y3, Y0
 	VMAXPS Y1, Y3, Y1
 	VMAXPS Y2, Y3, Y2
 
 l19:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x01, DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x01, DX
 	JGE     l14
 
 l15:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
 l1:
 	CMPQ tile_vectors+0(AX), $0x02
 	JNE  l20
-	SUBQ $0x06, DI
+	SUBQ $0x06, DX
 	JL   l22
 
 l21:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y2
-	VMOVUPS 32(DX), Y3
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y4
-	VMOVUPS 32(DX), Y5
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y6
-	VMOVUPS 32(DX), Y7
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y8
-	VMOVUPS 32(DX), Y9
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y10
-	VMOVUPS 32(DX), Y11
-	ADDQ    R8, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y8
+	VMOVUPS 32(BX), Y9
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y10
+	VMOVUPS 32(BX), Y11
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
@@ -353,6 +381,8 @@ l21:
 	ADDQ    R8, CX
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R11
+	MOVQ    tile_col+0(AX), R12
+	LEAQ    (R11)(R12*4), R11
 	MOVQ    tile_b+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	MOVQ    tile_depth+0(AX), R13
@@ -401,31 +431,31 @@ l24:
 	VADDPS Y9, Y12, Y9
 	VADDPS Y10, Y12, Y10
 	VADDPS Y11, Y12, Y11
-	TESTQ  BX, BX
-	JZ     l25
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l25
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	ADDQ   R8, BX
-	VADDPS (BX), Y2, Y2
-	VADDPS 32(BX), Y3, Y3
-	ADDQ   R8, BX
-	VADDPS (BX), Y4, Y4
-	VADDPS 32(BX), Y5, Y5
-	ADDQ   R8, BX
-	VADDPS (BX), Y6, Y6
-	VADDPS 32(BX), Y7, Y7
-	ADDQ   R8, BX
-	VADDPS (BX), Y8, Y8
-	VADDPS 32(BX), Y9, Y9
-	ADDQ   R8, BX
-	VADDPS (BX), Y10, Y10
-	VADDPS 32(BX), Y11, Y11
-	ADDQ   R8, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	ADDQ   R8, SI
+	VADDPS (SI), Y2, Y2
+	VADDPS 32(SI), Y3, Y3
+	ADDQ   R8, SI
+	VADDPS (SI), Y4, Y4
+	VADDPS 32(SI), Y5, Y5
+	ADDQ   R8, SI
+	VADDPS (SI), Y6, Y6
+	VADDPS 32(SI), Y7, Y7
+	ADDQ   R8, SI
+	VADDPS (SI), Y8, Y8
+	VADDPS 32(SI), Y9, Y9
+	ADDQ   R8, SI
+	VADDPS (SI), Y10, Y10
+	VADDPS 32(SI), Y11, Y11
+	ADDQ   R8, SI
 
 l25:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l26
 	VMAXPS Y0, Y12, Y0
 	VMAXPS Y1, Y12, Y1
@@ -441,49 +471,49 @@ l25:
 	VMAXPS Y11, Y12, Y11
 
 l26:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	ADDQ    R8, SI
-	VMOVUPS Y2, (SI)
-	VMOVUPS Y3, 32(SI)
-	ADDQ    R8, SI
-	VMOVUPS Y4, (SI)
-	VMOVUPS Y5, 32(SI)
-	ADDQ    R8, SI
-	VMOVUPS Y6, (SI)
-	VMOVUPS Y7, 32(SI)
-	ADDQ    R8, SI
-	VMOVUPS Y8, (SI)
-	VMOVUPS Y9, 32(SI)
-	ADDQ    R8, SI
-	VMOVUPS Y10, (SI)
-	VMOVUPS Y11, 32(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x06, DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y2, (DI)
+	VMOVUPS Y3, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y4, (DI)
+	VMOVUPS Y5, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y8, (DI)
+	VMOVUPS Y9, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y10, (DI)
+	VMOVUPS Y11, 32(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x06, DX
 	JGE     l21
 
 l22:
-	ADDQ $0x06, DI
-	SUBQ $0x04, DI
+	ADDQ $0x06, DX
+	SUBQ $0x04, DX
 	JL   l28
 
 l27:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y2
-	VMOVUPS 32(DX), Y3
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y4
-	VMOVUPS 32(DX), Y5
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y6
-	VMOVUPS 32(DX), Y7
-	ADDQ    R8, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
@@ -493,6 +523,8 @@ l27:
 	MOVQ    CX, R10
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R11
+	MOVQ    tile_col+0(AX), R12
+	LEAQ    (R11)(R12*4), R11
 	MOVQ    tile_b+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	MOVQ    tile_depth+0(AX), R13
@@ -531,25 +563,25 @@ l30:
 	VADDPS Y5, Y8, Y5
 	VADDPS Y6, Y8, Y6
 	VADDPS Y7, Y8, Y7
-	TESTQ  BX, BX
-	JZ     l31
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l31
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	ADDQ   R8, BX
-	VADDPS (BX), Y2, Y2
-	VADDPS 32(BX), Y3, Y3
-	ADDQ   R8, BX
-	VADDPS (BX), Y4, Y4
-	VADDPS 32(BX), Y5, Y5
-	ADDQ   R8, BX
-	VADDPS (BX), Y6, Y6
-	VADDPS 32(BX), Y7, Y7
-	ADDQ   R8, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	ADDQ   R8, SI
+	VADDPS (SI), Y2, Y2
+	VADDPS 32(SI), Y3, Y3
+	ADDQ   R8, SI
+	VADDPS (SI), Y4, Y4
+	VADDPS 32(SI), Y5, Y5
+	ADDQ   R8, SI
+	VADDPS (SI), Y6, Y6
+	VADDPS 32(SI), Y7, Y7
+	ADDQ   R8, SI
 
 l31:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l32
 	VMAXPS Y0, Y8, Y0
 	VMAXPS Y1, Y8, Y1
@@ -561,43 +593,45 @@ l31:
 	VMAXPS Y7, Y8, Y7
 
 l32:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	ADDQ    R8, SI
-	VMOVUPS Y2, (SI)
-	VMOVUPS Y3, 32(SI)
-	ADDQ    R8, SI
-	VMOVUPS Y4, (SI)
-	VMOVUPS Y5, 32(SI)
-	ADDQ    R8, SI
-	VMOVUPS Y6, (SI)
-	VMOVUPS Y7, 32(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x04, DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y2, (DI)
+	VMOVUPS Y3, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y4, (DI)
+	VMOVUPS Y5, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x04, DX
 	JGE     l27
 
 l28:
-	ADDQ $0x04, DI
-	SUBQ $0x02, DI
+	ADDQ $0x04, DX
+	SUBQ $0x02, DX
 	JL   l34
 
 l33:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y2
-	VMOVUPS 32(DX), Y3
-	ADDQ    R8, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
 	ADDQ    R8, CX
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVQ    tile_b+view_stride+0(AX), R11
 	SHLQ    $0x02, R11
 	MOVQ    tile_depth+0(AX), R12
@@ -625,19 +659,19 @@ l36:
 	VADDPS Y1, Y4, Y1
 	VADDPS Y2, Y4, Y2
 	VADDPS Y3, Y4, Y3
-	TESTQ  BX, BX
-	JZ     l37
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l37
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	ADDQ   R8, BX
-	VADDPS (BX), Y2, Y2
-	VADDPS 32(BX), Y3, Y3
-	ADDQ   R8, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	ADDQ   R8, SI
+	VADDPS (SI), Y2, Y2
+	VADDPS 32(SI), Y3, Y3
+	ADDQ   R8, SI
 
 l37:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l38
 	VMAXPS Y0, Y4, Y0
 	VMAXPS Y1, Y4, Y1
@@ -645,33 +679,35 @@ l37:
 	VMAXPS Y3, Y4, Y3
 
 l38:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	ADDQ    R8, SI
-	VMOVUPS Y2, (SI)
-	VMOVUPS Y3, 32(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x02, DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y2, (DI)
+	VMOVUPS Y3, 32(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x02, DX
 	JGE     l33
 
 l34:
-	ADDQ $0x02, DI
-	SUBQ $0x01, DI
+	ADDQ $0x02, DX
+	SUBQ $0x01, DX
 	JL   l40
 
 l39:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	ADDQ    R8, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R8
+	MOVQ    tile_col+0(AX), R10
+	LEAQ    (R8)(R10*4), R8
 	MOVQ    tile_b+view_stride+0(AX), R10
 	SHLQ    $0x02, R10
 	MOVQ    tile_depth+0(AX), R11
@@ -694,59 +730,59 @@ l42:
 	VXORPS Y2, Y2, Y2
 	VADDPS Y0, Y2, Y0
 	VADDPS Y1, Y2, Y1
-	TESTQ  BX, BX
-	JZ     l43
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l43
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	ADDQ   R8, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	ADDQ   R8, SI
 
 l43:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l44
 	VMAXPS Y0, Y2, Y0
 	VMAXPS Y1, Y2, Y1
 
 l44:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x01, DI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x01, DX
 	JGE     l39
 
 l40:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
 l20:
 	CMPQ tile_vectors+0(AX), $0x01
 	JNE  l45
-	SUBQ $0x08, DI
+	SUBQ $0x08, DX
 	JL   l47
 
 l46:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Y0
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y1
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y2
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y3
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y4
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y5
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y6
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y7
-	ADDQ    R8, DX
+	VMOVUPS (BX), Y0
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y4
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y6
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y7
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
@@ -761,6 +797,8 @@ l46:
 	ADDQ    R8, CX
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R12
+	MOVQ    tile_col+0(AX), R13
+	LEAQ    (R12)(R13*4), R12
 	MOVQ    tile_b+view_stride+0(AX), R13
 	SHLQ    $0x02, R13
 	MOVQ    tile_depth+0(AX), R14
@@ -803,29 +841,29 @@ l49:
 	VADDPS Y5, Y8, Y5
 	VADDPS Y6, Y8, Y6
 	VADDPS Y7, Y8, Y7
-	TESTQ  BX, BX
-	JZ     l50
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l50
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Y0, Y0
-	ADDQ   R8, BX
-	VADDPS (BX), Y1, Y1
-	ADDQ   R8, BX
-	VADDPS (BX), Y2, Y2
-	ADDQ   R8, BX
-	VADDPS (BX), Y3, Y3
-	ADDQ   R8, BX
-	VADDPS (BX), Y4, Y4
-	ADDQ   R8, BX
-	VADDPS (BX), Y5, Y5
-	ADDQ   R8, BX
-	VADDPS (BX), Y6, Y6
-	ADDQ   R8, BX
-	VADDPS (BX), Y7, Y7
-	ADDQ   R8, BX
+	VADDPS (SI), Y0, Y0
+	ADDQ   R8, SI
+	VADDPS (SI), Y1, Y1
+	ADDQ   R8, SI
+	VADDPS (SI), Y2, Y2
+	ADDQ   R8, SI
+	VADDPS (SI), Y3, Y3
+	ADDQ   R8, SI
+	VADDPS (SI), Y4, Y4
+	ADDQ   R8, SI
+	VADDPS (SI), Y5, Y5
+	ADDQ   R8, SI
+	VADDPS (SI), Y6, Y6
+	ADDQ   R8, SI
+	VADDPS (SI), Y7, Y7
+	ADDQ   R8, SI
 
 l50:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l51
 	VMAXPS Y0, Y8, Y0
 	VMAXPS Y1, Y8, Y1
@@ -837,43 +875,43 @@ l50:
 	VMAXPS Y7, Y8, Y7
 
 l51:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Y0, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Y1, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Y2, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Y3, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Y4, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Y5, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Y6, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Y7, (SI)
-	ADDQ    R8, SI
-	SUBQ    $0x08, DI
+	VMOVUPS Y0, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y1, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y2, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y3, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y4, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y5, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y6, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y7, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x08, DX
 	JGE     l46
 
 l47:
-	ADDQ $0x08, DI
-	SUBQ $0x04, DI
+	ADDQ $0x08, DX
+	SUBQ $0x04, DX
 	JL   l53
 
 l52:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Y0
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y1
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y2
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y3
-	ADDQ    R8, DX
+	VMOVUPS (BX), Y0
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y3
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
@@ -883,6 +921,8 @@ l52:
 	MOVQ    CX, R10
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R11
+	MOVQ    tile_col+0(AX), R12
+	LEAQ    (R11)(R12*4), R11
 	MOVQ    tile_b+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	MOVQ    tile_depth+0(AX), R13
@@ -912,21 +952,21 @@ l55:
 	VADDPS Y1, Y4, Y1
 	VADDPS Y2, Y4, Y2
 	VADDPS Y3, Y4, Y3
-	TESTQ  BX, BX
-	JZ     l56
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l56
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Y0, Y0
-	ADDQ   R8, BX
-	VADDPS (BX), Y1, Y1
-	ADDQ   R8, BX
-	VADDPS (BX), Y2, Y2
-	ADDQ   R8, BX
-	VADDPS (BX), Y3, Y3
-	ADDQ   R8, BX
+	VADDPS (SI), Y0, Y0
+	ADDQ   R8, SI
+	VADDPS (SI), Y1, Y1
+	ADDQ   R8, SI
+	VADDPS (SI), Y2, Y2
+	ADDQ   R8, SI
+	VADDPS (SI), Y3, Y3
+	ADDQ   R8, SI
 
 l56:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l57
 	VMAXPS Y0, Y4, Y0
 	VMAXPS Y1, Y4, Y1
@@ -934,37 +974,39 @@ l56:
 	VMAXPS Y3, Y4, Y3
 
 l57:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Y0, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Y1, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Y2, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Y3, (SI)
-	ADDQ    R8, SI
-	SUBQ    $0x04, DI
+	VMOVUPS Y0, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y1, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y2, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y3, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x04, DX
 	JGE     l52
 
 l53:
-	ADDQ $0x04, DI
-	SUBQ $0x02, DI
+	ADDQ $0x04, DX
+	SUBQ $0x02, DX
 	JL   l59
 
 l58:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Y0
-	ADDQ    R8, DX
-	VMOVUPS (DX), Y1
-	ADDQ    R8, DX
+	VMOVUPS (BX), Y0
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y1
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
 	ADDQ    R8, CX
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVQ    tile_b+view_stride+0(AX), R11
 	SHLQ    $0x02, R11
 	MOVQ    tile_depth+0(AX), R12
@@ -987,46 +1029,48 @@ l61:
 	VXORPS Y2, Y2, Y2
 	VADDPS Y0, Y2, Y0
 	VADDPS Y1, Y2, Y1
-	TESTQ  BX, BX
-	JZ     l62
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l62
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Y0, Y0
-	ADDQ   R8, BX
-	VADDPS (BX), Y1, Y1
-	ADDQ   R8, BX
+	VADDPS (SI), Y0, Y0
+	ADDQ   R8, SI
+	VADDPS (SI), Y1, Y1
+	ADDQ   R8, SI
 
 l62:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l63
 	VMAXPS Y0, Y2, Y0
 	VMAXPS Y1, Y2, Y1
 
 l63:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Y0, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Y1, (SI)
-	ADDQ    R8, SI
-	SUBQ    $0x02, DI
+	VMOVUPS Y0, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y1, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x02, DX
 	JGE     l58
 
 l59:
-	ADDQ $0x02, DI
-	SUBQ $0x01, DI
+	ADDQ $0x02, DX
+	SUBQ $0x01, DX
 	JL   l65
 
 l64:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Y0
-	ADDQ    R8, DX
+	VMOVUPS (BX), Y0
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R8
+	MOVQ    tile_col+0(AX), R10
+	LEAQ    (R8)(R10*4), R8
 	MOVQ    tile_b+view_stride+0(AX), R10
 	SHLQ    $0x02, R10
 	MOVQ    tile_depth+0(AX), R11
@@ -1046,28 +1090,28 @@ l67:
 	ADDQ   $0x01, R11
 	VXORPS Y1, Y1, Y1
 	VADDPS Y0, Y1, Y0
-	TESTQ  BX, BX
-	JZ     l68
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l68
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Y0, Y0
-	ADDQ   R8, BX
+	VADDPS (SI), Y0, Y0
+	ADDQ   R8, SI
 
 l68:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l69
 	VMAXPS Y0, Y1, Y0
 
 l69:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Y0, (SI)
-	ADDQ    R8, SI
-	SUBQ    $0x01, DI
+	VMOVUPS Y0, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x01, DX
 	JGE     l64
 
 l65:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -1078,39 +1122,65 @@ l45:
 // func sparseAVX2(args *struct{})
 // Requires: AVX, BMI, FMA3
 TEXT ·sparseAVX2(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ tile_a+0(AX), CX
-	MOVQ tile_ends+ends_start+0(AX), DX
-	MOVQ tile_ends+ends_add+0(AX), BX
-	MOVQ tile_ends+ends_dst+0(AX), SI
-	MOVQ tile_rows+0(AX), DI
-	CMPQ tile_vectors+0(AX), $0x0c
-	JNE  l70
-	MOVQ tile_masks+0(AX), R8
-	MOVQ tile_a+view_stride+0(AX), R9
-	SHLQ $0x02, R9
-	MOVQ tile_b+0(AX), R10
-	MOVQ tile_b+view_stride+0(AX), R11
-	SHLQ $0x02, R11
-	SUBQ $0x01, DI
-	JL   l72
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_a+0(AX), CX
+	MOVQ  tile_rows+0(AX), DX
+	MOVQ  tile_a+view_stride+0(AX), BX
+	SHLQ  $0x02, BX
+	IMULQ tile_row+0(AX), BX
+	ADDQ  BX, CX
+	MOVQ  tile_start+0(AX), BX
+	MOVQ  tile_col+0(AX), SI
+	LEAQ  (BX)(SI*4), BX
+	MOVQ  tile_start+view_stride+0(AX), SI
+	SHLQ  $0x02, SI
+	IMULQ tile_row+0(AX), SI
+	ADDQ  SI, BX
+	MOVQ  tile_add+0(AX), SI
+	MOVQ  tile_col+0(AX), DI
+	LEAQ  (SI)(DI*4), SI
+	MOVQ  tile_add+view_stride+0(AX), DI
+	SHLQ  $0x02, DI
+	IMULQ tile_row+0(AX), DI
+	ADDQ  DI, SI
+	MOVQ  tile_dst+0(AX), DI
+	MOVQ  tile_col+0(AX), R8
+	LEAQ  (DI)(R8*4), DI
+	MOVQ  tile_dst+view_stride+0(AX), R8
+	SHLQ  $0x02, R8
+	IMULQ tile_row+0(AX), R8
+	ADDQ  R8, DI
+	CMPQ  tile_vectors+0(AX), $0x0c
+	JNE   l70
+	MOVQ  tile_masks+0(AX), R8
+	MOVQ  tile_a+view_stride+0(AX), R9
+	SHLQ  $0x02, R9
+	MOVQ  tile_b+0(AX), R10
+	MOVQ  tile_col+0(AX), R11
+	LEAQ  (R10)(R11*4), R10
+	MOVQ  tile_b+view_stride+0(AX), R11
+	SHLQ  $0x02, R11
+	MOVQ  tile_row+0(AX), R12
+	LEAQ  (R8)(R12*8), R8
+	SUBQ  $0x01, DX
+	JL    l72
 
 l71:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 64(DX), Y2
-	VMOVUPS 96(DX), Y3
-	VMOVUPS 128(DX), Y4
-	VMOVUPS 160(DX), Y5
-	VMOVUPS 192(DX), Y6
-	VMOVUPS 224(DX), Y7
-	VMOVUPS 256(DX), Y8
-	VMOVUPS 288(DX), Y9
-	VMOVUPS 320(DX), Y10
-	VMOVUPS 352(DX), Y11
-	ADDQ    R12, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	VMOVUPS 128(BX), Y4
+	VMOVUPS 160(BX), Y5
+	VMOVUPS 192(BX), Y6
+	VMOVUPS 224(BX), Y7
+	VMOVUPS 256(BX), Y8
+	VMOVUPS 288(BX), Y9
+	VMOVUPS 320(BX), Y10
+	VMOVUPS 352(BX), Y11
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l73
@@ -1150,26 +1220,26 @@ l73:
 	VADDPS Y9, Y12, Y9
 	VADDPS Y10, Y12, Y10
 	VADDPS Y11, Y12, Y11
-	TESTQ  BX, BX
-	JZ     l75
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l75
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	VADDPS 64(BX), Y2, Y2
-	VADDPS 96(BX), Y3, Y3
-	VADDPS 128(BX), Y4, Y4
-	VADDPS 160(BX), Y5, Y5
-	VADDPS 192(BX), Y6, Y6
-	VADDPS 224(BX), Y7, Y7
-	VADDPS 256(BX), Y8, Y8
-	VADDPS 288(BX), Y9, Y9
-	VADDPS 320(BX), Y10, Y10
-	VADDPS 352(BX), Y11, Y11
-	ADDQ   R12, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	VADDPS 96(SI), Y3, Y3
+	VADDPS 128(SI), Y4, Y4
+	VADDPS 160(SI), Y5, Y5
+	VADDPS 192(SI), Y6, Y6
+	VADDPS 224(SI), Y7, Y7
+	VADDPS 256(SI), Y8, Y8
+	VADDPS 288(SI), Y9, Y9
+	VADDPS 320(SI), Y10, Y10
+	VADDPS 352(SI), Y11, Y11
+	ADDQ   R12, SI
 
 l75:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l76
 	VMAXPS Y0, Y12, Y0
 	VMAXPS Y1, Y12, Y1
@@ -1185,28 +1255,28 @@ l75:
 	VMAXPS Y11, Y12, Y11
 
 l76:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	VMOVUPS Y4, 128(SI)
-	VMOVUPS Y5, 160(SI)
-	VMOVUPS Y6, 192(SI)
-	VMOVUPS Y7, 224(SI)
-	VMOVUPS Y8, 256(SI)
-	VMOVUPS Y9, 288(SI)
-	VMOVUPS Y10, 320(SI)
-	VMOVUPS Y11, 352(SI)
-	ADDQ    R12, SI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	VMOVUPS Y8, 256(DI)
+	VMOVUPS Y9, 288(DI)
+	VMOVUPS Y10, 320(DI)
+	VMOVUPS Y11, 352(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l71
 
 l72:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -1217,26 +1287,30 @@ l70:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l79
 
 l78:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 64(DX), Y2
-	VMOVUPS 96(DX), Y3
-	VMOVUPS 128(DX), Y4
-	VMOVUPS 160(DX), Y5
-	VMOVUPS 192(DX), Y6
-	VMOVUPS 224(DX), Y7
-	VMOVUPS 256(DX), Y8
-	VMOVUPS 288(DX), Y9
-	VMOVUPS 320(DX), Y10
-	ADDQ    R12, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	VMOVUPS 128(BX), Y4
+	VMOVUPS 160(BX), Y5
+	VMOVUPS 192(BX), Y6
+	VMOVUPS 224(BX), Y7
+	VMOVUPS 256(BX), Y8
+	VMOVUPS 288(BX), Y9
+	VMOVUPS 320(BX), Y10
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l80
@@ -1274,25 +1348,25 @@ l80:
 	VADDPS Y8, Y11, Y8
 	VADDPS Y9, Y11, Y9
 	VADDPS Y10, Y11, Y10
-	TESTQ  BX, BX
-	JZ     l82
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l82
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	VADDPS 64(BX), Y2, Y2
-	VADDPS 96(BX), Y3, Y3
-	VADDPS 128(BX), Y4, Y4
-	VADDPS 160(BX), Y5, Y5
-	VADDPS 192(BX), Y6, Y6
-	VADDPS 224(BX), Y7, Y7
-	VADDPS 256(BX), Y8, Y8
-	VADDPS 288(BX), Y9, Y9
-	VADDPS 320(BX), Y10, Y10
-	ADDQ   R12, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	VADDPS 96(SI), Y3, Y3
+	VADDPS 128(SI), Y4, Y4
+	VADDPS 160(SI), Y5, Y5
+	VADDPS 192(SI), Y6, Y6
+	VADDPS 224(SI), Y7, Y7
+	VADDPS 256(SI), Y8, Y8
+	VADDPS 288(SI), Y9, Y9
+	VADDPS 320(SI), Y10, Y10
+	ADDQ   R12, SI
 
 l82:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l83
 	VMAXPS Y0, Y11, Y0
 	VMAXPS Y1, Y11, Y1
@@ -1307,27 +1381,27 @@ l82:
 	VMAXPS Y10, Y11, Y10
 
 l83:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	VMOVUPS Y4, 128(SI)
-	VMOVUPS Y5, 160(SI)
-	VMOVUPS Y6, 192(SI)
-	VMOVUPS Y7, 224(SI)
-	VMOVUPS Y8, 256(SI)
-	VMOVUPS Y9, 288(SI)
-	VMOVUPS Y10, 320(SI)
-	ADDQ    R12, SI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	VMOVUPS Y8, 256(DI)
+	VMOVUPS Y9, 288(DI)
+	VMOVUPS Y10, 320(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l78
 
 l79:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -1338,25 +1412,29 @@ l77:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l86
 
 l85:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 64(DX), Y2
-	VMOVUPS 96(DX), Y3
-	VMOVUPS 128(DX), Y4
-	VMOVUPS 160(DX), Y5
-	VMOVUPS 192(DX), Y6
-	VMOVUPS 224(DX), Y7
-	VMOVUPS 256(DX), Y8
-	VMOVUPS 288(DX), Y9
-	ADDQ    R12, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	VMOVUPS 128(BX), Y4
+	VMOVUPS 160(BX), Y5
+	VMOVUPS 192(BX), Y6
+	VMOVUPS 224(BX), Y7
+	VMOVUPS 256(BX), Y8
+	VMOVUPS 288(BX), Y9
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l87
@@ -1392,24 +1470,24 @@ l87:
 	VADDPS Y7, Y10, Y7
 	VADDPS Y8, Y10, Y8
 	VADDPS Y9, Y10, Y9
-	TESTQ  BX, BX
-	JZ     l89
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l89
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	VADDPS 64(BX), Y2, Y2
-	VADDPS 96(BX), Y3, Y3
-	VADDPS 128(BX), Y4, Y4
-	VADDPS 160(BX), Y5, Y5
-	VADDPS 192(BX), Y6, Y6
-	VADDPS 224(BX), Y7, Y7
-	VADDPS 256(BX), Y8, Y8
-	VADDPS 288(BX), Y9, Y9
-	ADDQ   R12, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	VADDPS 96(SI), Y3, Y3
+	VADDPS 128(SI), Y4, Y4
+	VADDPS 160(SI), Y5, Y5
+	VADDPS 192(SI), Y6, Y6
+	VADDPS 224(SI), Y7, Y7
+	VADDPS 256(SI), Y8, Y8
+	VADDPS 288(SI), Y9, Y9
+	ADDQ   R12, SI
 
 l89:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l90
 	VMAXPS Y0, Y10, Y0
 	VMAXPS Y1, Y10, Y1
@@ -1423,26 +1501,26 @@ l89:
 	VMAXPS Y9, Y10, Y9
 
 l90:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	VMOVUPS Y4, 128(SI)
-	VMOVUPS Y5, 160(SI)
-	VMOVUPS Y6, 192(SI)
-	VMOVUPS Y7, 224(SI)
-	VMOVUPS Y8, 256(SI)
-	VMOVUPS Y9, 288(SI)
-	ADDQ    R12, SI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	VMOVUPS Y8, 256(DI)
+	VMOVUPS Y9, 288(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l85
 
 l86:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -1453,24 +1531,28 @@ l84:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l93
 
 l92:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 64(DX), Y2
-	VMOVUPS 96(DX), Y3
-	VMOVUPS 128(DX), Y4
-	VMOVUPS 160(DX), Y5
-	VMOVUPS 192(DX), Y6
-	VMOVUPS 224(DX), Y7
-	VMOVUPS 256(DX), Y8
-	ADDQ    R12, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	VMOVUPS 128(BX), Y4
+	VMOVUPS 160(BX), Y5
+	VMOVUPS 192(BX), Y6
+	VMOVUPS 224(BX), Y7
+	VMOVUPS 256(BX), Y8
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l94
@@ -1504,23 +1586,23 @@ l94:
 	VADDPS Y6, Y9, Y6
 	VADDPS Y7, Y9, Y7
 	VADDPS Y8, Y9, Y8
-	TESTQ  BX, BX
-	JZ     l96
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l96
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	VADDPS 64(BX), Y2, Y2
-	VADDPS 96(BX), Y3, Y3
-	VADDPS 128(BX), Y4, Y4
-	VADDPS 160(BX), Y5, Y5
-	VADDPS 192(BX), Y6, Y6
-	VADDPS 224(BX), Y7, Y7
-	VADDPS 256(BX), Y8, Y8
-	ADDQ   R12, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	VADDPS 96(SI), Y3, Y3
+	VADDPS 128(SI), Y4, Y4
+	VADDPS 160(SI), Y5, Y5
+	VADDPS 192(SI), Y6, Y6
+	VADDPS 224(SI), Y7, Y7
+	VADDPS 256(SI), Y8, Y8
+	ADDQ   R12, SI
 
 l96:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l97
 	VMAXPS Y0, Y9, Y0
 	VMAXPS Y1, Y9, Y1
@@ -1533,25 +1615,25 @@ l96:
 	VMAXPS Y8, Y9, Y8
 
 l97:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	VMOVUPS Y4, 128(SI)
-	VMOVUPS Y5, 160(SI)
-	VMOVUPS Y6, 192(SI)
-	VMOVUPS Y7, 224(SI)
-	VMOVUPS Y8, 256(SI)
-	ADDQ    R12, SI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	VMOVUPS Y8, 256(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l92
 
 l93:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -1562,23 +1644,27 @@ l91:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l100
 
 l99:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 64(DX), Y2
-	VMOVUPS 96(DX), Y3
-	VMOVUPS 128(DX), Y4
-	VMOVUPS 160(DX), Y5
-	VMOVUPS 192(DX), Y6
-	VMOVUPS 224(DX), Y7
-	ADDQ    R12, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	VMOVUPS 128(BX), Y4
+	VMOVUPS 160(BX), Y5
+	VMOVUPS 192(BX), Y6
+	VMOVUPS 224(BX), Y7
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l101
@@ -1610,22 +1696,22 @@ l101:
 	VADDPS Y5, Y8, Y5
 	VADDPS Y6, Y8, Y6
 	VADDPS Y7, Y8, Y7
-	TESTQ  BX, BX
-	JZ     l103
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l103
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	VADDPS 64(BX), Y2, Y2
-	VADDPS 96(BX), Y3, Y3
-	VADDPS 128(BX), Y4, Y4
-	VADDPS 160(BX), Y5, Y5
-	VADDPS 192(BX), Y6, Y6
-	VADDPS 224(BX), Y7, Y7
-	ADDQ   R12, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	VADDPS 96(SI), Y3, Y3
+	VADDPS 128(SI), Y4, Y4
+	VADDPS 160(SI), Y5, Y5
+	VADDPS 192(SI), Y6, Y6
+	VADDPS 224(SI), Y7, Y7
+	ADDQ   R12, SI
 
 l103:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l104
 	VMAXPS Y0, Y8, Y0
 	VMAXPS Y1, Y8, Y1
@@ -1637,24 +1723,24 @@ l103:
 	VMAXPS Y7, Y8, Y7
 
 l104:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	VMOVUPS Y4, 128(SI)
-	VMOVUPS Y5, 160(SI)
-	VMOVUPS Y6, 192(SI)
-	VMOVUPS Y7, 224(SI)
-	ADDQ    R12, SI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	VMOVUPS Y7, 224(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l99
 
 l100:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -1665,22 +1751,26 @@ l98:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l107
 
 l106:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 64(DX), Y2
-	VMOVUPS 96(DX), Y3
-	VMOVUPS 128(DX), Y4
-	VMOVUPS 160(DX), Y5
-	VMOVUPS 192(DX), Y6
-	ADDQ    R12, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	VMOVUPS 128(BX), Y4
+	VMOVUPS 160(BX), Y5
+	VMOVUPS 192(BX), Y6
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l108
@@ -1710,21 +1800,21 @@ l108:
 	VADDPS Y4, Y7, Y4
 	VADDPS Y5, Y7, Y5
 	VADDPS Y6, Y7, Y6
-	TESTQ  BX, BX
-	JZ     l110
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l110
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	VADDPS 64(BX), Y2, Y2
-	VADDPS 96(BX), Y3, Y3
-	VADDPS 128(BX), Y4, Y4
-	VADDPS 160(BX), Y5, Y5
-	VADDPS 192(BX), Y6, Y6
-	ADDQ   R12, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	VADDPS 96(SI), Y3, Y3
+	VADDPS 128(SI), Y4, Y4
+	VADDPS 160(SI), Y5, Y5
+	VADDPS 192(SI), Y6, Y6
+	ADDQ   R12, SI
 
 l110:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l111
 	VMAXPS Y0, Y7, Y0
 	VMAXPS Y1, Y7, Y1
@@ -1735,23 +1825,23 @@ l110:
 	VMAXPS Y6, Y7, Y6
 
 l111:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	VMOVUPS Y4, 128(SI)
-	VMOVUPS Y5, 160(SI)
-	VMOVUPS Y6, 192(SI)
-	ADDQ    R12, SI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	VMOVUPS Y6, 192(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l106
 
 l107:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -1762,21 +1852,25 @@ l105:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l114
 
 l113:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 64(DX), Y2
-	VMOVUPS 96(DX), Y3
-	VMOVUPS 128(DX), Y4
-	VMOVUPS 160(DX), Y5
-	ADDQ    R12, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	VMOVUPS 128(BX), Y4
+	VMOVUPS 160(BX), Y5
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l115
@@ -1804,20 +1898,20 @@ l115:
 	VADDPS Y3, Y6, Y3
 	VADDPS Y4, Y6, Y4
 	VADDPS Y5, Y6, Y5
-	TESTQ  BX, BX
-	JZ     l117
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l117
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	VADDPS 64(BX), Y2, Y2
-	VADDPS 96(BX), Y3, Y3
-	VADDPS 128(BX), Y4, Y4
-	VADDPS 160(BX), Y5, Y5
-	ADDQ   R12, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	VADDPS 96(SI), Y3, Y3
+	VADDPS 128(SI), Y4, Y4
+	VADDPS 160(SI), Y5, Y5
+	ADDQ   R12, SI
 
 l117:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l118
 	VMAXPS Y0, Y6, Y0
 	VMAXPS Y1, Y6, Y1
@@ -1827,22 +1921,22 @@ l117:
 	VMAXPS Y5, Y6, Y5
 
 l118:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	VMOVUPS Y4, 128(SI)
-	VMOVUPS Y5, 160(SI)
-	ADDQ    R12, SI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	VMOVUPS Y5, 160(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l113
 
 l114:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -1853,20 +1947,24 @@ l112:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l121
 
 l120:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 64(DX), Y2
-	VMOVUPS 96(DX), Y3
-	VMOVUPS 128(DX), Y4
-	ADDQ    R12, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	VMOVUPS 128(BX), Y4
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l122
@@ -1892,19 +1990,19 @@ l122:
 	VADDPS Y2, Y5, Y2
 	VADDPS Y3, Y5, Y3
 	VADDPS Y4, Y5, Y4
-	TESTQ  BX, BX
-	JZ     l124
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l124
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	VADDPS 64(BX), Y2, Y2
-	VADDPS 96(BX), Y3, Y3
-	VADDPS 128(BX), Y4, Y4
-	ADDQ   R12, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	VADDPS 96(SI), Y3, Y3
+	VADDPS 128(SI), Y4, Y4
+	ADDQ   R12, SI
 
 l124:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l125
 	VMAXPS Y0, Y5, Y0
 	VMAXPS Y1, Y5, Y1
@@ -1913,21 +2011,21 @@ l124:
 	VMAXPS Y4, Y5, Y4
 
 l125:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	VMOVUPS Y4, 128(SI)
-	ADDQ    R12, SI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	VMOVUPS Y4, 128(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l120
 
 l121:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -1938,19 +2036,23 @@ l119:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l128
 
 l127:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 64(DX), Y2
-	VMOVUPS 96(DX), Y3
-	ADDQ    R12, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l129
@@ -1974,18 +2076,18 @@ l129:
 	VADDPS Y1, Y4, Y1
 	VADDPS Y2, Y4, Y2
 	VADDPS Y3, Y4, Y3
-	TESTQ  BX, BX
-	JZ     l131
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l131
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	VADDPS 64(BX), Y2, Y2
-	VADDPS 96(BX), Y3, Y3
-	ADDQ   R12, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	VADDPS 96(SI), Y3, Y3
+	ADDQ   R12, SI
 
 l131:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l132
 	VMAXPS Y0, Y4, Y0
 	VMAXPS Y1, Y4, Y1
@@ -1993,20 +2095,20 @@ l131:
 	VMAXPS Y3, Y4, Y3
 
 l132:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	VMOVUPS Y3, 96(SI)
-	ADDQ    R12, SI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	VMOVUPS Y3, 96(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l127
 
 l128:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -2017,18 +2119,22 @@ l126:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l135
 
 l134:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	VMOVUPS 64(DX), Y2
-	ADDQ    R12, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l136
@@ -2050,36 +2156,36 @@ l136:
 	VADDPS Y0, Y3, Y0
 	VADDPS Y1, Y3, Y1
 	VADDPS Y2, Y3, Y2
-	TESTQ  BX, BX
-	JZ     l138
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l138
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	VADDPS 64(BX), Y2, Y2
-	ADDQ   R12, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	ADDQ   R12, SI
 
 l138:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l139
 	VMAXPS Y0, Y3, Y0
 	VMAXPS Y1, Y3, Y1
 	VMAXPS Y2, Y3, Y2
 
 l139:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	VMOVUPS Y2, 64(SI)
-	ADDQ    R12, SI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l134
 
 l135:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -2090,17 +2196,21 @@ l133:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l142
 
 l141:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Y0
-	VMOVUPS 32(DX), Y1
-	ADDQ    R12, DX
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l143
@@ -2120,33 +2230,33 @@ l143:
 	VXORPS Y2, Y2, Y2
 	VADDPS Y0, Y2, Y0
 	VADDPS Y1, Y2, Y1
-	TESTQ  BX, BX
-	JZ     l145
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l145
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Y0, Y0
-	VADDPS 32(BX), Y1, Y1
-	ADDQ   R12, BX
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	ADDQ   R12, SI
 
 l145:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l146
 	VMAXPS Y0, Y2, Y0
 	VMAXPS Y1, Y2, Y1
 
 l146:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 32(SI)
-	ADDQ    R12, SI
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l141
 
 l142:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -2157,16 +2267,20 @@ l140:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l149
 
 l148:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Y0
-	ADDQ    R12, DX
+	VMOVUPS (BX), Y0
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l150
@@ -2184,30 +2298,30 @@ l151:
 l150:
 	VXORPS Y1, Y1, Y1
 	VADDPS Y0, Y1, Y0
-	TESTQ  BX, BX
-	JZ     l152
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l152
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Y0, Y0
-	ADDQ   R12, BX
+	VADDPS (SI), Y0, Y0
+	ADDQ   R12, SI
 
 l152:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l153
 	VMAXPS Y0, Y1, Y0
 
 l153:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Y0, (SI)
-	ADDQ    R12, SI
+	VMOVUPS Y0, (DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l148
 
 l149:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -2460,50 +2574,72 @@ l169:
 // func denseAVX512(args *struct{})
 // Requires: AVX, AVX512DQ, AVX512F
 TEXT ·denseAVX512(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ tile_a+0(AX), CX
-	MOVQ tile_ends+ends_start+0(AX), DX
-	MOVQ tile_ends+ends_add+0(AX), BX
-	MOVQ tile_ends+ends_dst+0(AX), SI
-	MOVQ tile_rows+0(AX), DI
-	CMPQ tile_vectors+0(AX), $0x04
-	JNE  l170
-	SUBQ $0x06, DI
-	JL   l172
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_a+0(AX), CX
+	MOVQ  tile_rows+0(AX), DX
+	MOVQ  tile_a+view_stride+0(AX), BX
+	SHLQ  $0x02, BX
+	IMULQ tile_row+0(AX), BX
+	ADDQ  BX, CX
+	MOVQ  tile_start+0(AX), BX
+	MOVQ  tile_col+0(AX), SI
+	LEAQ  (BX)(SI*4), BX
+	MOVQ  tile_start+view_stride+0(AX), SI
+	SHLQ  $0x02, SI
+	IMULQ tile_row+0(AX), SI
+	ADDQ  SI, BX
+	MOVQ  tile_add+0(AX), SI
+	MOVQ  tile_col+0(AX), DI
+	LEAQ  (SI)(DI*4), SI
+	MOVQ  tile_add+view_stride+0(AX), DI
+	SHLQ  $0x02, DI
+	IMULQ tile_row+0(AX), DI
+	ADDQ  DI, SI
+	MOVQ  tile_dst+0(AX), DI
+	MOVQ  tile_col+0(AX), R8
+	LEAQ  (DI)(R8*4), DI
+	MOVQ  tile_dst+view_stride+0(AX), R8
+	SHLQ  $0x02, R8
+	IMULQ tile_row+0(AX), R8
+	ADDQ  R8, DI
+	CMPQ  tile_vectors+0(AX), $0x04
+	JNE   l170
+	SUBQ  $0x06, DX
+	JL    l172
 
 l171:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	VMOVUPS 192(DX), Z3
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z4
-	VMOVUPS 64(DX), Z5
-	VMOVUPS 128(DX), Z6
-	VMOVUPS 192(DX), Z7
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z8
-	VMOVUPS 64(DX), Z9
-	VMOVUPS 128(DX), Z10
-	VMOVUPS 192(DX), Z11
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z12
-	VMOVUPS 64(DX), Z13
-	VMOVUPS 128(DX), Z14
-	VMOVUPS 192(DX), Z15
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z16
-	VMOVUPS 64(DX), Z17
-	VMOVUPS 128(DX), Z18
-	VMOVUPS 192(DX), Z19
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z20
-	VMOVUPS 64(DX), Z21
-	VMOVUPS 128(DX), Z22
-	VMOVUPS 192(DX), Z23
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VMOVUPS 128(BX), Z10
+	VMOVUPS 192(BX), Z11
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VMOVUPS 128(BX), Z14
+	VMOVUPS 192(BX), Z15
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VMOVUPS 128(BX), Z18
+	VMOVUPS 192(BX), Z19
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z20
+	VMOVUPS 64(BX), Z21
+	VMOVUPS 128(BX), Z22
+	VMOVUPS 192(BX), Z23
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
@@ -2515,6 +2651,8 @@ l171:
 	ADDQ    R8, CX
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R11
+	MOVQ    tile_col+0(AX), R12
+	LEAQ    (R11)(R12*4), R11
 	MOVQ    tile_b+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	MOVQ    tile_depth+0(AX), R13
@@ -2589,43 +2727,43 @@ l174:
 	VADDPS Z21, Z24, Z21
 	VADDPS Z22, Z24, Z22
 	VADDPS Z23, Z24, Z23
-	TESTQ  BX, BX
-	JZ     l175
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l175
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	VADDPS 128(BX), Z2, Z2
-	VADDPS 192(BX), Z3, Z3
-	ADDQ   R8, BX
-	VADDPS (BX), Z4, Z4
-	VADDPS 64(BX), Z5, Z5
-	VADDPS 128(BX), Z6, Z6
-	VADDPS 192(BX), Z7, Z7
-	ADDQ   R8, BX
-	VADDPS (BX), Z8, Z8
-	VADDPS 64(BX), Z9, Z9
-	VADDPS 128(BX), Z10, Z10
-	VADDPS 192(BX), Z11, Z11
-	ADDQ   R8, BX
-	VADDPS (BX), Z12, Z12
-	VADDPS 64(BX), Z13, Z13
-	VADDPS 128(BX), Z14, Z14
-	VADDPS 192(BX), Z15, Z15
-	ADDQ   R8, BX
-	VADDPS (BX), Z16, Z16
-	VADDPS 64(BX), Z17, Z17
-	VADDPS 128(BX), Z18, Z18
-	VADDPS 192(BX), Z19, Z19
-	ADDQ   R8, BX
-	VADDPS (BX), Z20, Z20
-	VADDPS 64(BX), Z21, Z21
-	VADDPS 128(BX), Z22, Z22
-	VADDPS 192(BX), Z23, Z23
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	VADDPS 192(SI), Z3, Z3
+	ADDQ   R8, SI
+	VADDPS (SI), Z4, Z4
+	VADDPS 64(SI), Z5, Z5
+	VADDPS 128(SI), Z6, Z6
+	VADDPS 192(SI), Z7, Z7
+	ADDQ   R8, SI
+	VADDPS (SI), Z8, Z8
+	VADDPS 64(SI), Z9, Z9
+	VADDPS 128(SI), Z10, Z10
+	VADDPS 192(SI), Z11, Z11
+	ADDQ   R8, SI
+	VADDPS (SI), Z12, Z12
+	VADDPS 64(SI), Z13, Z13
+	VADDPS 128(SI), Z14, Z14
+	VADDPS 192(SI), Z15, Z15
+	ADDQ   R8, SI
+	VADDPS (SI), Z16, Z16
+	VADDPS 64(SI), Z17, Z17
+	VADDPS 128(SI), Z18, Z18
+	VADDPS 192(SI), Z19, Z19
+	ADDQ   R8, SI
+	VADDPS (SI), Z20, Z20
+	VADDPS 64(SI), Z21, Z21
+	VADDPS 128(SI), Z22, Z22
+	VADDPS 192(SI), Z23, Z23
+	ADDQ   R8, SI
 
 l175:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l176
 	VMAXPS Z0, Z24, Z0
 	VMAXPS Z1, Z24, Z1
@@ -2653,69 +2791,69 @@ l175:
 	VMAXPS Z23, Z24, Z23
 
 l176:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z4, (SI)
-	VMOVUPS Z5, 64(SI)
-	VMOVUPS Z6, 128(SI)
-	VMOVUPS Z7, 192(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z8, (SI)
-	VMOVUPS Z9, 64(SI)
-	VMOVUPS Z10, 128(SI)
-	VMOVUPS Z11, 192(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z12, (SI)
-	VMOVUPS Z13, 64(SI)
-	VMOVUPS Z14, 128(SI)
-	VMOVUPS Z15, 192(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z16, (SI)
-	VMOVUPS Z17, 64(SI)
-	VMOVUPS Z18, 128(SI)
-	VMOVUPS Z19, 192(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z20, (SI)
-	VMOVUPS Z21, 64(SI)
-	VMOVUPS Z22, 128(SI)
-	VMOVUPS Z23, 192(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x06, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z16, (DI)
+	VMOVUPS Z17, 64(DI)
+	VMOVUPS Z18, 128(DI)
+	VMOVUPS Z19, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z20, (DI)
+	VMOVUPS Z21, 64(DI)
+	VMOVUPS Z22, 128(DI)
+	VMOVUPS Z23, 192(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x06, DX
 	JGE     l171
 
 l172:
-	ADDQ $0x06, DI
-	SUBQ $0x04, DI
+	ADDQ $0x06, DX
+	SUBQ $0x04, DX
 	JL   l178
 
 l177:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	VMOVUPS 192(DX), Z3
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z4
-	VMOVUPS 64(DX), Z5
-	VMOVUPS 128(DX), Z6
-	VMOVUPS 192(DX), Z7
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z8
-	VMOVUPS 64(DX), Z9
-	VMOVUPS 128(DX), Z10
-	VMOVUPS 192(DX), Z11
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z12
-	VMOVUPS 64(DX), Z13
-	VMOVUPS 128(DX), Z14
-	VMOVUPS 192(DX), Z15
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VMOVUPS 128(BX), Z10
+	VMOVUPS 192(BX), Z11
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VMOVUPS 128(BX), Z14
+	VMOVUPS 192(BX), Z15
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
@@ -2725,6 +2863,8 @@ l177:
 	MOVQ    CX, R10
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R11
+	MOVQ    tile_col+0(AX), R12
+	LEAQ    (R11)(R12*4), R11
 	MOVQ    tile_b+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	MOVQ    tile_depth+0(AX), R13
@@ -2781,33 +2921,33 @@ l180:
 	VADDPS Z13, Z16, Z13
 	VADDPS Z14, Z16, Z14
 	VADDPS Z15, Z16, Z15
-	TESTQ  BX, BX
-	JZ     l181
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l181
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	VADDPS 128(BX), Z2, Z2
-	VADDPS 192(BX), Z3, Z3
-	ADDQ   R8, BX
-	VADDPS (BX), Z4, Z4
-	VADDPS 64(BX), Z5, Z5
-	VADDPS 128(BX), Z6, Z6
-	VADDPS 192(BX), Z7, Z7
-	ADDQ   R8, BX
-	VADDPS (BX), Z8, Z8
-	VADDPS 64(BX), Z9, Z9
-	VADDPS 128(BX), Z10, Z10
-	VADDPS 192(BX), Z11, Z11
-	ADDQ   R8, BX
-	VADDPS (BX), Z12, Z12
-	VADDPS 64(BX), Z13, Z13
-	VADDPS 128(BX), Z14, Z14
-	VADDPS 192(BX), Z15, Z15
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	VADDPS 192(SI), Z3, Z3
+	ADDQ   R8, SI
+	VADDPS (SI), Z4, Z4
+	VADDPS 64(SI), Z5, Z5
+	VADDPS 128(SI), Z6, Z6
+	VADDPS 192(SI), Z7, Z7
+	ADDQ   R8, SI
+	VADDPS (SI), Z8, Z8
+	VADDPS 64(SI), Z9, Z9
+	VADDPS 128(SI), Z10, Z10
+	VADDPS 192(SI), Z11, Z11
+	ADDQ   R8, SI
+	VADDPS (SI), Z12, Z12
+	VADDPS 64(SI), Z13, Z13
+	VADDPS 128(SI), Z14, Z14
+	VADDPS 192(SI), Z15, Z15
+	ADDQ   R8, SI
 
 l181:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l182
 	VMAXPS Z0, Z16, Z0
 	VMAXPS Z1, Z16, Z1
@@ -2827,55 +2967,57 @@ l181:
 	VMAXPS Z15, Z16, Z15
 
 l182:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z4, (SI)
-	VMOVUPS Z5, 64(SI)
-	VMOVUPS Z6, 128(SI)
-	VMOVUPS Z7, 192(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z8, (SI)
-	VMOVUPS Z9, 64(SI)
-	VMOVUPS Z10, 128(SI)
-	VMOVUPS Z11, 192(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z12, (SI)
-	VMOVUPS Z13, 64(SI)
-	VMOVUPS Z14, 128(SI)
-	VMOVUPS Z15, 192(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x04, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x04, DX
 	JGE     l177
 
 l178:
-	ADDQ $0x04, DI
-	SUBQ $0x02, DI
+	ADDQ $0x04, DX
+	SUBQ $0x02, DX
 	JL   l184
 
 l183:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	VMOVUPS 192(DX), Z3
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z4
-	VMOVUPS 64(DX), Z5
-	VMOVUPS 128(DX), Z6
-	VMOVUPS 192(DX), Z7
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
 	ADDQ    R8, CX
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVQ    tile_b+view_stride+0(AX), R11
 	SHLQ    $0x02, R11
 	MOVQ    tile_depth+0(AX), R12
@@ -2913,23 +3055,23 @@ l186:
 	VADDPS Z5, Z8, Z5
 	VADDPS Z6, Z8, Z6
 	VADDPS Z7, Z8, Z7
-	TESTQ  BX, BX
-	JZ     l187
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l187
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	VADDPS 128(BX), Z2, Z2
-	VADDPS 192(BX), Z3, Z3
-	ADDQ   R8, BX
-	VADDPS (BX), Z4, Z4
-	VADDPS 64(BX), Z5, Z5
-	VADDPS 128(BX), Z6, Z6
-	VADDPS 192(BX), Z7, Z7
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	VADDPS 192(SI), Z3, Z3
+	ADDQ   R8, SI
+	VADDPS (SI), Z4, Z4
+	VADDPS 64(SI), Z5, Z5
+	VADDPS 128(SI), Z6, Z6
+	VADDPS 192(SI), Z7, Z7
+	ADDQ   R8, SI
 
 l187:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l188
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -2941,39 +3083,41 @@ l187:
 	VMAXPS Z7, Z8, Z7
 
 l188:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z4, (SI)
-	VMOVUPS Z5, 64(SI)
-	VMOVUPS Z6, 128(SI)
-	VMOVUPS Z7, 192(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x02, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x02, DX
 	JGE     l183
 
 l184:
-	ADDQ $0x02, DI
-	SUBQ $0x01, DI
+	ADDQ $0x02, DX
+	SUBQ $0x01, DX
 	JL   l190
 
 l189:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	VMOVUPS 192(DX), Z3
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R8
+	MOVQ    tile_col+0(AX), R10
+	LEAQ    (R8)(R10*4), R8
 	MOVQ    tile_b+view_stride+0(AX), R10
 	SHLQ    $0x02, R10
 	MOVQ    tile_depth+0(AX), R11
@@ -3002,18 +3146,18 @@ l192:
 	VADDPS Z1, Z4, Z1
 	VADDPS Z2, Z4, Z2
 	VADDPS Z3, Z4, Z3
-	TESTQ  BX, BX
-	JZ     l193
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l193
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	VADDPS 128(BX), Z2, Z2
-	VADDPS 192(BX), Z3, Z3
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	VADDPS 192(SI), Z3, Z3
+	ADDQ   R8, SI
 
 l193:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l194
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
@@ -3021,62 +3165,62 @@ l193:
 	VMAXPS Z3, Z4, Z3
 
 l194:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x01, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x01, DX
 	JGE     l189
 
 l190:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
 l170:
 	CMPQ tile_vectors+0(AX), $0x03
 	JNE  l195
-	SUBQ $0x08, DI
+	SUBQ $0x08, DX
 	JL   l197
 
 l196:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z3
-	VMOVUPS 64(DX), Z4
-	VMOVUPS 128(DX), Z5
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z6
-	VMOVUPS 64(DX), Z7
-	VMOVUPS 128(DX), Z8
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z9
-	VMOVUPS 64(DX), Z10
-	VMOVUPS 128(DX), Z11
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z12
-	VMOVUPS 64(DX), Z13
-	VMOVUPS 128(DX), Z14
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z15
-	VMOVUPS 64(DX), Z16
-	VMOVUPS 128(DX), Z17
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z18
-	VMOVUPS 64(DX), Z19
-	VMOVUPS 128(DX), Z20
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z21
-	VMOVUPS 64(DX), Z22
-	VMOVUPS 128(DX), Z23
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z3
+	VMOVUPS 64(BX), Z4
+	VMOVUPS 128(BX), Z5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	VMOVUPS 128(BX), Z8
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z9
+	VMOVUPS 64(BX), Z10
+	VMOVUPS 128(BX), Z11
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VMOVUPS 128(BX), Z14
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z15
+	VMOVUPS 64(BX), Z16
+	VMOVUPS 128(BX), Z17
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z18
+	VMOVUPS 64(BX), Z19
+	VMOVUPS 128(BX), Z20
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z21
+	VMOVUPS 64(BX), Z22
+	VMOVUPS 128(BX), Z23
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
@@ -3091,6 +3235,8 @@ l196:
 	ADDQ    R8, CX
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R12
+	MOVQ    tile_col+0(AX), R13
+	LEAQ    (R12)(R13*4), R12
 	MOVQ    tile_b+view_stride+0(AX), R13
 	SHLQ    $0x02, R13
 	MOVQ    tile_depth+0(AX), R14
@@ -3167,45 +3313,45 @@ l199:
 	VADDPS Z21, Z24, Z21
 	VADDPS Z22, Z24, Z22
 	VADDPS Z23, Z24, Z23
-	TESTQ  BX, BX
-	JZ     l200
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l200
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	VADDPS 128(BX), Z2, Z2
-	ADDQ   R8, BX
-	VADDPS (BX), Z3, Z3
-	VADDPS 64(BX), Z4, Z4
-	VADDPS 128(BX), Z5, Z5
-	ADDQ   R8, BX
-	VADDPS (BX), Z6, Z6
-	VADDPS 64(BX), Z7, Z7
-	VADDPS 128(BX), Z8, Z8
-	ADDQ   R8, BX
-	VADDPS (BX), Z9, Z9
-	VADDPS 64(BX), Z10, Z10
-	VADDPS 128(BX), Z11, Z11
-	ADDQ   R8, BX
-	VADDPS (BX), Z12, Z12
-	VADDPS 64(BX), Z13, Z13
-	VADDPS 128(BX), Z14, Z14
-	ADDQ   R8, BX
-	VADDPS (BX), Z15, Z15
-	VADDPS 64(BX), Z16, Z16
-	VADDPS 128(BX), Z17, Z17
-	ADDQ   R8, BX
-	VADDPS (BX), Z18, Z18
-	VADDPS 64(BX), Z19, Z19
-	VADDPS 128(BX), Z20, Z20
-	ADDQ   R8, BX
-	VADDPS (BX), Z21, Z21
-	VADDPS 64(BX), Z22, Z22
-	VADDPS 128(BX), Z23, Z23
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	ADDQ   R8, SI
+	VADDPS (SI), Z3, Z3
+	VADDPS 64(SI), Z4, Z4
+	VADDPS 128(SI), Z5, Z5
+	ADDQ   R8, SI
+	VADDPS (SI), Z6, Z6
+	VADDPS 64(SI), Z7, Z7
+	VADDPS 128(SI), Z8, Z8
+	ADDQ   R8, SI
+	VADDPS (SI), Z9, Z9
+	VADDPS 64(SI), Z10, Z10
+	VADDPS 128(SI), Z11, Z11
+	ADDQ   R8, SI
+	VADDPS (SI), Z12, Z12
+	VADDPS 64(SI), Z13, Z13
+	VADDPS 128(SI), Z14, Z14
+	ADDQ   R8, SI
+	VADDPS (SI), Z15, Z15
+	VADDPS 64(SI), Z16, Z16
+	VADDPS 128(SI), Z17, Z17
+	ADDQ   R8, SI
+	VADDPS (SI), Z18, Z18
+	VADDPS 64(SI), Z19, Z19
+	VADDPS 128(SI), Z20, Z20
+	ADDQ   R8, SI
+	VADDPS (SI), Z21, Z21
+	VADDPS 64(SI), Z22, Z22
+	VADDPS 128(SI), Z23, Z23
+	ADDQ   R8, SI
 
 l200:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l201
 	VMAXPS Z0, Z24, Z0
 	VMAXPS Z1, Z24, Z1
@@ -3233,67 +3379,67 @@ l200:
 	VMAXPS Z23, Z24, Z23
 
 l201:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z3, (SI)
-	VMOVUPS Z4, 64(SI)
-	VMOVUPS Z5, 128(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z6, (SI)
-	VMOVUPS Z7, 64(SI)
-	VMOVUPS Z8, 128(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z9, (SI)
-	VMOVUPS Z10, 64(SI)
-	VMOVUPS Z11, 128(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z12, (SI)
-	VMOVUPS Z13, 64(SI)
-	VMOVUPS Z14, 128(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z15, (SI)
-	VMOVUPS Z16, 64(SI)
-	VMOVUPS Z17, 128(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z18, (SI)
-	VMOVUPS Z19, 64(SI)
-	VMOVUPS Z20, 128(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z21, (SI)
-	VMOVUPS Z22, 64(SI)
-	VMOVUPS Z23, 128(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x08, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z5, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z15, (DI)
+	VMOVUPS Z16, 64(DI)
+	VMOVUPS Z17, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z18, (DI)
+	VMOVUPS Z19, 64(DI)
+	VMOVUPS Z20, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z21, (DI)
+	VMOVUPS Z22, 64(DI)
+	VMOVUPS Z23, 128(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x08, DX
 	JGE     l196
 
 l197:
-	ADDQ $0x08, DI
-	SUBQ $0x04, DI
+	ADDQ $0x08, DX
+	SUBQ $0x04, DX
 	JL   l203
 
 l202:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z3
-	VMOVUPS 64(DX), Z4
-	VMOVUPS 128(DX), Z5
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z6
-	VMOVUPS 64(DX), Z7
-	VMOVUPS 128(DX), Z8
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z9
-	VMOVUPS 64(DX), Z10
-	VMOVUPS 128(DX), Z11
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z3
+	VMOVUPS 64(BX), Z4
+	VMOVUPS 128(BX), Z5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	VMOVUPS 128(BX), Z8
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z9
+	VMOVUPS 64(BX), Z10
+	VMOVUPS 128(BX), Z11
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
@@ -3303,6 +3449,8 @@ l202:
 	MOVQ    CX, R10
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R11
+	MOVQ    tile_col+0(AX), R12
+	LEAQ    (R11)(R12*4), R11
 	MOVQ    tile_b+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	MOVQ    tile_depth+0(AX), R13
@@ -3350,29 +3498,29 @@ l205:
 	VADDPS Z9, Z12, Z9
 	VADDPS Z10, Z12, Z10
 	VADDPS Z11, Z12, Z11
-	TESTQ  BX, BX
-	JZ     l206
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l206
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	VADDPS 128(BX), Z2, Z2
-	ADDQ   R8, BX
-	VADDPS (BX), Z3, Z3
-	VADDPS 64(BX), Z4, Z4
-	VADDPS 128(BX), Z5, Z5
-	ADDQ   R8, BX
-	VADDPS (BX), Z6, Z6
-	VADDPS 64(BX), Z7, Z7
-	VADDPS 128(BX), Z8, Z8
-	ADDQ   R8, BX
-	VADDPS (BX), Z9, Z9
-	VADDPS 64(BX), Z10, Z10
-	VADDPS 128(BX), Z11, Z11
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	ADDQ   R8, SI
+	VADDPS (SI), Z3, Z3
+	VADDPS 64(SI), Z4, Z4
+	VADDPS 128(SI), Z5, Z5
+	ADDQ   R8, SI
+	VADDPS (SI), Z6, Z6
+	VADDPS 64(SI), Z7, Z7
+	VADDPS 128(SI), Z8, Z8
+	ADDQ   R8, SI
+	VADDPS (SI), Z9, Z9
+	VADDPS 64(SI), Z10, Z10
+	VADDPS 128(SI), Z11, Z11
+	ADDQ   R8, SI
 
 l206:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l207
 	VMAXPS Z0, Z12, Z0
 	VMAXPS Z1, Z12, Z1
@@ -3388,49 +3536,51 @@ l206:
 	VMAXPS Z11, Z12, Z11
 
 l207:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z3, (SI)
-	VMOVUPS Z4, 64(SI)
-	VMOVUPS Z5, 128(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z6, (SI)
-	VMOVUPS Z7, 64(SI)
-	VMOVUPS Z8, 128(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z9, (SI)
-	VMOVUPS Z10, 64(SI)
-	VMOVUPS Z11, 128(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x04, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z5, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x04, DX
 	JGE     l202
 
 l203:
-	ADDQ $0x04, DI
-	SUBQ $0x02, DI
+	ADDQ $0x04, DX
+	SUBQ $0x02, DX
 	JL   l209
 
 l208:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z3
-	VMOVUPS 64(DX), Z4
-	VMOVUPS 128(DX), Z5
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z3
+	VMOVUPS 64(BX), Z4
+	VMOVUPS 128(BX), Z5
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
 	ADDQ    R8, CX
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVQ    tile_b+view_stride+0(AX), R11
 	SHLQ    $0x02, R11
 	MOVQ    tile_depth+0(AX), R12
@@ -3463,21 +3613,21 @@ l211:
 	VADDPS Z3, Z6, Z3
 	VADDPS Z4, Z6, Z4
 	VADDPS Z5, Z6, Z5
-	TESTQ  BX, BX
-	JZ     l212
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l212
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	VADDPS 128(BX), Z2, Z2
-	ADDQ   R8, BX
-	VADDPS (BX), Z3, Z3
-	VADDPS 64(BX), Z4, Z4
-	VADDPS 128(BX), Z5, Z5
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	ADDQ   R8, SI
+	VADDPS (SI), Z3, Z3
+	VADDPS 64(SI), Z4, Z4
+	VADDPS 128(SI), Z5, Z5
+	ADDQ   R8, SI
 
 l212:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l213
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
@@ -3487,36 +3637,38 @@ l212:
 	VMAXPS Z5, Z6, Z5
 
 l213:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z3, (SI)
-	VMOVUPS Z4, 64(SI)
-	VMOVUPS Z5, 128(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x02, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z5, 128(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x02, DX
 	JGE     l208
 
 l209:
-	ADDQ $0x02, DI
-	SUBQ $0x01, DI
+	ADDQ $0x02, DX
+	SUBQ $0x01, DX
 	JL   l215
 
 l214:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R8
+	MOVQ    tile_col+0(AX), R10
+	LEAQ    (R8)(R10*4), R8
 	MOVQ    tile_b+view_stride+0(AX), R10
 	SHLQ    $0x02, R10
 	MOVQ    tile_depth+0(AX), R11
@@ -3542,70 +3694,70 @@ l217:
 	VADDPS Z0, Z3, Z0
 	VADDPS Z1, Z3, Z1
 	VADDPS Z2, Z3, Z2
-	TESTQ  BX, BX
-	JZ     l218
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l218
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	VADDPS 128(BX), Z2, Z2
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	ADDQ   R8, SI
 
 l218:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l219
 	VMAXPS Z0, Z3, Z0
 	VMAXPS Z1, Z3, Z1
 	VMAXPS Z2, Z3, Z2
 
 l219:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x01, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x01, DX
 	JGE     l214
 
 l215:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
 l195:
 	CMPQ tile_vectors+0(AX), $0x02
 	JNE  l220
-	SUBQ $0x08, DI
+	SUBQ $0x08, DX
 	JL   l222
 
 l221:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z2
-	VMOVUPS 64(DX), Z3
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z4
-	VMOVUPS 64(DX), Z5
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z6
-	VMOVUPS 64(DX), Z7
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z8
-	VMOVUPS 64(DX), Z9
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z10
-	VMOVUPS 64(DX), Z11
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z12
-	VMOVUPS 64(DX), Z13
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z14
-	VMOVUPS 64(DX), Z15
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z10
+	VMOVUPS 64(BX), Z11
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
@@ -3620,6 +3772,8 @@ l221:
 	ADDQ    R8, CX
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R12
+	MOVQ    tile_col+0(AX), R13
+	LEAQ    (R12)(R13*4), R12
 	MOVQ    tile_b+view_stride+0(AX), R13
 	SHLQ    $0x02, R13
 	MOVQ    tile_depth+0(AX), R14
@@ -3679,37 +3833,37 @@ l224:
 	VADDPS Z13, Z16, Z13
 	VADDPS Z14, Z16, Z14
 	VADDPS Z15, Z16, Z15
-	TESTQ  BX, BX
-	JZ     l225
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l225
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	ADDQ   R8, BX
-	VADDPS (BX), Z2, Z2
-	VADDPS 64(BX), Z3, Z3
-	ADDQ   R8, BX
-	VADDPS (BX), Z4, Z4
-	VADDPS 64(BX), Z5, Z5
-	ADDQ   R8, BX
-	VADDPS (BX), Z6, Z6
-	VADDPS 64(BX), Z7, Z7
-	ADDQ   R8, BX
-	VADDPS (BX), Z8, Z8
-	VADDPS 64(BX), Z9, Z9
-	ADDQ   R8, BX
-	VADDPS (BX), Z10, Z10
-	VADDPS 64(BX), Z11, Z11
-	ADDQ   R8, BX
-	VADDPS (BX), Z12, Z12
-	VADDPS 64(BX), Z13, Z13
-	ADDQ   R8, BX
-	VADDPS (BX), Z14, Z14
-	VADDPS 64(BX), Z15, Z15
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	ADDQ   R8, SI
+	VADDPS (SI), Z2, Z2
+	VADDPS 64(SI), Z3, Z3
+	ADDQ   R8, SI
+	VADDPS (SI), Z4, Z4
+	VADDPS 64(SI), Z5, Z5
+	ADDQ   R8, SI
+	VADDPS (SI), Z6, Z6
+	VADDPS 64(SI), Z7, Z7
+	ADDQ   R8, SI
+	VADDPS (SI), Z8, Z8
+	VADDPS 64(SI), Z9, Z9
+	ADDQ   R8, SI
+	VADDPS (SI), Z10, Z10
+	VADDPS 64(SI), Z11, Z11
+	ADDQ   R8, SI
+	VADDPS (SI), Z12, Z12
+	VADDPS 64(SI), Z13, Z13
+	ADDQ   R8, SI
+	VADDPS (SI), Z14, Z14
+	VADDPS 64(SI), Z15, Z15
+	ADDQ   R8, SI
 
 l225:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l226
 	VMAXPS Z0, Z16, Z0
 	VMAXPS Z1, Z16, Z1
@@ -3729,55 +3883,55 @@ l225:
 	VMAXPS Z15, Z16, Z15
 
 l226:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z2, (SI)
-	VMOVUPS Z3, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z4, (SI)
-	VMOVUPS Z5, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z6, (SI)
-	VMOVUPS Z7, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z8, (SI)
-	VMOVUPS Z9, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z10, (SI)
-	VMOVUPS Z11, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z12, (SI)
-	VMOVUPS Z13, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z14, (SI)
-	VMOVUPS Z15, 64(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x08, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z2, (DI)
+	VMOVUPS Z3, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z10, (DI)
+	VMOVUPS Z11, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z14, (DI)
+	VMOVUPS Z15, 64(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x08, DX
 	JGE     l221
 
 l222:
-	ADDQ $0x08, DI
-	SUBQ $0x04, DI
+	ADDQ $0x08, DX
+	SUBQ $0x04, DX
 	JL   l228
 
 l227:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z2
-	VMOVUPS 64(DX), Z3
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z4
-	VMOVUPS 64(DX), Z5
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z6
-	VMOVUPS 64(DX), Z7
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
@@ -3787,6 +3941,8 @@ l227:
 	MOVQ    CX, R10
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R11
+	MOVQ    tile_col+0(AX), R12
+	LEAQ    (R11)(R12*4), R11
 	MOVQ    tile_b+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	MOVQ    tile_depth+0(AX), R13
@@ -3825,25 +3981,25 @@ l230:
 	VADDPS Z5, Z8, Z5
 	VADDPS Z6, Z8, Z6
 	VADDPS Z7, Z8, Z7
-	TESTQ  BX, BX
-	JZ     l231
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l231
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	ADDQ   R8, BX
-	VADDPS (BX), Z2, Z2
-	VADDPS 64(BX), Z3, Z3
-	ADDQ   R8, BX
-	VADDPS (BX), Z4, Z4
-	VADDPS 64(BX), Z5, Z5
-	ADDQ   R8, BX
-	VADDPS (BX), Z6, Z6
-	VADDPS 64(BX), Z7, Z7
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	ADDQ   R8, SI
+	VADDPS (SI), Z2, Z2
+	VADDPS 64(SI), Z3, Z3
+	ADDQ   R8, SI
+	VADDPS (SI), Z4, Z4
+	VADDPS 64(SI), Z5, Z5
+	ADDQ   R8, SI
+	VADDPS (SI), Z6, Z6
+	VADDPS 64(SI), Z7, Z7
+	ADDQ   R8, SI
 
 l231:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l232
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -3855,43 +4011,45 @@ l231:
 	VMAXPS Z7, Z8, Z7
 
 l232:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z2, (SI)
-	VMOVUPS Z3, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z4, (SI)
-	VMOVUPS Z5, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z6, (SI)
-	VMOVUPS Z7, 64(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x04, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z2, (DI)
+	VMOVUPS Z3, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x04, DX
 	JGE     l227
 
 l228:
-	ADDQ $0x04, DI
-	SUBQ $0x02, DI
+	ADDQ $0x04, DX
+	SUBQ $0x02, DX
 	JL   l234
 
 l233:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z2
-	VMOVUPS 64(DX), Z3
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
 	ADDQ    R8, CX
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVQ    tile_b+view_stride+0(AX), R11
 	SHLQ    $0x02, R11
 	MOVQ    tile_depth+0(AX), R12
@@ -3919,19 +4077,19 @@ l236:
 	VADDPS Z1, Z4, Z1
 	VADDPS Z2, Z4, Z2
 	VADDPS Z3, Z4, Z3
-	TESTQ  BX, BX
-	JZ     l237
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l237
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	ADDQ   R8, BX
-	VADDPS (BX), Z2, Z2
-	VADDPS 64(BX), Z3, Z3
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	ADDQ   R8, SI
+	VADDPS (SI), Z2, Z2
+	VADDPS 64(SI), Z3, Z3
+	ADDQ   R8, SI
 
 l237:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l238
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
@@ -3939,33 +4097,35 @@ l237:
 	VMAXPS Z3, Z4, Z3
 
 l238:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	ADDQ    R8, SI
-	VMOVUPS Z2, (SI)
-	VMOVUPS Z3, 64(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x02, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z2, (DI)
+	VMOVUPS Z3, 64(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x02, DX
 	JGE     l233
 
 l234:
-	ADDQ $0x02, DI
-	SUBQ $0x01, DI
+	ADDQ $0x02, DX
+	SUBQ $0x01, DX
 	JL   l240
 
 l239:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R8
+	MOVQ    tile_col+0(AX), R10
+	LEAQ    (R8)(R10*4), R8
 	MOVQ    tile_b+view_stride+0(AX), R10
 	SHLQ    $0x02, R10
 	MOVQ    tile_depth+0(AX), R11
@@ -3988,59 +4148,59 @@ l242:
 	VXORPS Z2, Z2, Z2
 	VADDPS Z0, Z2, Z0
 	VADDPS Z1, Z2, Z1
-	TESTQ  BX, BX
-	JZ     l243
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l243
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	ADDQ   R8, SI
 
 l243:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l244
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
 l244:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	ADDQ    R8, SI
-	SUBQ    $0x01, DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x01, DX
 	JGE     l239
 
 l240:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
 l220:
 	CMPQ tile_vectors+0(AX), $0x01
 	JNE  l245
-	SUBQ $0x08, DI
+	SUBQ $0x08, DX
 	JL   l247
 
 l246:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z1
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z2
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z3
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z4
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z5
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z6
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z7
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z4
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z6
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z7
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
@@ -4055,6 +4215,8 @@ l246:
 	ADDQ    R8, CX
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R12
+	MOVQ    tile_col+0(AX), R13
+	LEAQ    (R12)(R13*4), R12
 	MOVQ    tile_b+view_stride+0(AX), R13
 	SHLQ    $0x02, R13
 	MOVQ    tile_depth+0(AX), R14
@@ -4097,29 +4259,29 @@ l249:
 	VADDPS Z5, Z8, Z5
 	VADDPS Z6, Z8, Z6
 	VADDPS Z7, Z8, Z7
-	TESTQ  BX, BX
-	JZ     l250
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l250
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	ADDQ   R8, BX
-	VADDPS (BX), Z1, Z1
-	ADDQ   R8, BX
-	VADDPS (BX), Z2, Z2
-	ADDQ   R8, BX
-	VADDPS (BX), Z3, Z3
-	ADDQ   R8, BX
-	VADDPS (BX), Z4, Z4
-	ADDQ   R8, BX
-	VADDPS (BX), Z5, Z5
-	ADDQ   R8, BX
-	VADDPS (BX), Z6, Z6
-	ADDQ   R8, BX
-	VADDPS (BX), Z7, Z7
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	ADDQ   R8, SI
+	VADDPS (SI), Z1, Z1
+	ADDQ   R8, SI
+	VADDPS (SI), Z2, Z2
+	ADDQ   R8, SI
+	VADDPS (SI), Z3, Z3
+	ADDQ   R8, SI
+	VADDPS (SI), Z4, Z4
+	ADDQ   R8, SI
+	VADDPS (SI), Z5, Z5
+	ADDQ   R8, SI
+	VADDPS (SI), Z6, Z6
+	ADDQ   R8, SI
+	VADDPS (SI), Z7, Z7
+	ADDQ   R8, SI
 
 l250:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l251
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -4131,43 +4293,43 @@ l250:
 	VMAXPS Z7, Z8, Z7
 
 l251:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Z1, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Z2, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Z3, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Z4, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Z5, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Z6, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Z7, (SI)
-	ADDQ    R8, SI
-	SUBQ    $0x08, DI
+	VMOVUPS Z0, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z1, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z2, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z3, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z4, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z5, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z6, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z7, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x08, DX
 	JGE     l246
 
 l247:
-	ADDQ $0x08, DI
-	SUBQ $0x04, DI
+	ADDQ $0x08, DX
+	SUBQ $0x04, DX
 	JL   l253
 
 l252:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z1
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z2
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z3
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z3
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
@@ -4177,6 +4339,8 @@ l252:
 	MOVQ    CX, R10
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R11
+	MOVQ    tile_col+0(AX), R12
+	LEAQ    (R11)(R12*4), R11
 	MOVQ    tile_b+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	MOVQ    tile_depth+0(AX), R13
@@ -4206,21 +4370,21 @@ l255:
 	VADDPS Z1, Z4, Z1
 	VADDPS Z2, Z4, Z2
 	VADDPS Z3, Z4, Z3
-	TESTQ  BX, BX
-	JZ     l256
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l256
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	ADDQ   R8, BX
-	VADDPS (BX), Z1, Z1
-	ADDQ   R8, BX
-	VADDPS (BX), Z2, Z2
-	ADDQ   R8, BX
-	VADDPS (BX), Z3, Z3
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	ADDQ   R8, SI
+	VADDPS (SI), Z1, Z1
+	ADDQ   R8, SI
+	VADDPS (SI), Z2, Z2
+	ADDQ   R8, SI
+	VADDPS (SI), Z3, Z3
+	ADDQ   R8, SI
 
 l256:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l257
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
@@ -4228,37 +4392,39 @@ l256:
 	VMAXPS Z3, Z4, Z3
 
 l257:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Z1, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Z2, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Z3, (SI)
-	ADDQ    R8, SI
-	SUBQ    $0x04, DI
+	VMOVUPS Z0, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z1, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z2, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z3, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x04, DX
 	JGE     l252
 
 l253:
-	ADDQ $0x04, DI
-	SUBQ $0x02, DI
+	ADDQ $0x04, DX
+	SUBQ $0x02, DX
 	JL   l259
 
 l258:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	ADDQ    R8, DX
-	VMOVUPS (DX), Z1
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z1
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
 	ADDQ    R8, CX
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVQ    tile_b+view_stride+0(AX), R11
 	SHLQ    $0x02, R11
 	MOVQ    tile_depth+0(AX), R12
@@ -4281,46 +4447,48 @@ l261:
 	VXORPS Z2, Z2, Z2
 	VADDPS Z0, Z2, Z0
 	VADDPS Z1, Z2, Z1
-	TESTQ  BX, BX
-	JZ     l262
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l262
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	ADDQ   R8, BX
-	VADDPS (BX), Z1, Z1
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	ADDQ   R8, SI
+	VADDPS (SI), Z1, Z1
+	ADDQ   R8, SI
 
 l262:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l263
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
 l263:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	ADDQ    R8, SI
-	VMOVUPS Z1, (SI)
-	ADDQ    R8, SI
-	SUBQ    $0x02, DI
+	VMOVUPS Z0, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z1, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x02, DX
 	JGE     l258
 
 l259:
-	ADDQ $0x02, DI
-	SUBQ $0x01, DI
+	ADDQ $0x02, DX
+	SUBQ $0x01, DX
 	JL   l265
 
 l264:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R8
+	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS (DX), Z0
-	ADDQ    R8, DX
+	VMOVUPS (BX), Z0
+	ADDQ    R8, BX
 	MOVQ    tile_a+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	MOVQ    CX, R9
 	ADDQ    R8, CX
 	MOVQ    tile_b+0(AX), R8
+	MOVQ    tile_col+0(AX), R10
+	LEAQ    (R8)(R10*4), R8
 	MOVQ    tile_b+view_stride+0(AX), R10
 	SHLQ    $0x02, R10
 	MOVQ    tile_depth+0(AX), R11
@@ -4340,28 +4508,28 @@ l267:
 	ADDQ   $0x01, R11
 	VXORPS Z1, Z1, Z1
 	VADDPS Z0, Z1, Z0
-	TESTQ  BX, BX
-	JZ     l268
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R8
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l268
+	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
-	VADDPS (BX), Z0, Z0
-	ADDQ   R8, BX
+	VADDPS (SI), Z0, Z0
+	ADDQ   R8, SI
 
 l268:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l269
 	VMAXPS Z0, Z1, Z0
 
 l269:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R8
+	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
-	VMOVUPS Z0, (SI)
-	ADDQ    R8, SI
-	SUBQ    $0x01, DI
+	VMOVUPS Z0, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x01, DX
 	JGE     l264
 
 l265:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -4372,35 +4540,61 @@ l245:
 // func sparseAVX512(args *struct{})
 // Requires: AVX, AVX512DQ, AVX512F, BMI
 TEXT ·sparseAVX512(SB), NOSPLIT, $0-8
-	MOVQ args+0(FP), AX
-	MOVQ tile_a+0(AX), CX
-	MOVQ tile_ends+ends_start+0(AX), DX
-	MOVQ tile_ends+ends_add+0(AX), BX
-	MOVQ tile_ends+ends_dst+0(AX), SI
-	MOVQ tile_rows+0(AX), DI
-	CMPQ tile_vectors+0(AX), $0x08
-	JNE  l270
-	MOVQ tile_masks+0(AX), R8
-	MOVQ tile_a+view_stride+0(AX), R9
-	SHLQ $0x02, R9
-	MOVQ tile_b+0(AX), R10
-	MOVQ tile_b+view_stride+0(AX), R11
-	SHLQ $0x02, R11
-	SUBQ $0x01, DI
-	JL   l272
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_a+0(AX), CX
+	MOVQ  tile_rows+0(AX), DX
+	MOVQ  tile_a+view_stride+0(AX), BX
+	SHLQ  $0x02, BX
+	IMULQ tile_row+0(AX), BX
+	ADDQ  BX, CX
+	MOVQ  tile_start+0(AX), BX
+	MOVQ  tile_col+0(AX), SI
+	LEAQ  (BX)(SI*4), BX
+	MOVQ  tile_start+view_stride+0(AX), SI
+	SHLQ  $0x02, SI
+	IMULQ tile_row+0(AX), SI
+	ADDQ  SI, BX
+	MOVQ  tile_add+0(AX), SI
+	MOVQ  tile_col+0(AX), DI
+	LEAQ  (SI)(DI*4), SI
+	MOVQ  tile_add+view_stride+0(AX), DI
+	SHLQ  $0x02, DI
+	IMULQ tile_row+0(AX), DI
+	ADDQ  DI, SI
+	MOVQ  tile_dst+0(AX), DI
+	MOVQ  tile_col+0(AX), R8
+	LEAQ  (DI)(R8*4), DI
+	MOVQ  tile_dst+view_stride+0(AX), R8
+	SHLQ  $0x02, R8
+	IMULQ tile_row+0(AX), R8
+	ADDQ  R8, DI
+	CMPQ  tile_vectors+0(AX), $0x08
+	JNE   l270
+	MOVQ  tile_masks+0(AX), R8
+	MOVQ  tile_a+view_stride+0(AX), R9
+	SHLQ  $0x02, R9
+	MOVQ  tile_b+0(AX), R10
+	MOVQ  tile_col+0(AX), R11
+	LEAQ  (R10)(R11*4), R10
+	MOVQ  tile_b+view_stride+0(AX), R11
+	SHLQ  $0x02, R11
+	MOVQ  tile_row+0(AX), R12
+	LEAQ  (R8)(R12*8), R8
+	SUBQ  $0x01, DX
+	JL    l272
 
 l271:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	VMOVUPS 192(DX), Z3
-	VMOVUPS 256(DX), Z4
-	VMOVUPS 320(DX), Z5
-	VMOVUPS 384(DX), Z6
-	VMOVUPS 448(DX), Z7
-	ADDQ    R12, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	VMOVUPS 256(BX), Z4
+	VMOVUPS 320(BX), Z5
+	VMOVUPS 384(BX), Z6
+	VMOVUPS 448(BX), Z7
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l273
@@ -4432,22 +4626,22 @@ l273:
 	VADDPS Z5, Z8, Z5
 	VADDPS Z6, Z8, Z6
 	VADDPS Z7, Z8, Z7
-	TESTQ  BX, BX
-	JZ     l275
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l275
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	VADDPS 128(BX), Z2, Z2
-	VADDPS 192(BX), Z3, Z3
-	VADDPS 256(BX), Z4, Z4
-	VADDPS 320(BX), Z5, Z5
-	VADDPS 384(BX), Z6, Z6
-	VADDPS 448(BX), Z7, Z7
-	ADDQ   R12, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	VADDPS 192(SI), Z3, Z3
+	VADDPS 256(SI), Z4, Z4
+	VADDPS 320(SI), Z5, Z5
+	VADDPS 384(SI), Z6, Z6
+	VADDPS 448(SI), Z7, Z7
+	ADDQ   R12, SI
 
 l275:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l276
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -4459,24 +4653,24 @@ l275:
 	VMAXPS Z7, Z8, Z7
 
 l276:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	VMOVUPS Z4, 256(SI)
-	VMOVUPS Z5, 320(SI)
-	VMOVUPS Z6, 384(SI)
-	VMOVUPS Z7, 448(SI)
-	ADDQ    R12, SI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	VMOVUPS Z7, 448(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l271
 
 l272:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -4487,22 +4681,26 @@ l270:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l279
 
 l278:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	VMOVUPS 192(DX), Z3
-	VMOVUPS 256(DX), Z4
-	VMOVUPS 320(DX), Z5
-	VMOVUPS 384(DX), Z6
-	ADDQ    R12, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	VMOVUPS 256(BX), Z4
+	VMOVUPS 320(BX), Z5
+	VMOVUPS 384(BX), Z6
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l280
@@ -4532,21 +4730,21 @@ l280:
 	VADDPS Z4, Z7, Z4
 	VADDPS Z5, Z7, Z5
 	VADDPS Z6, Z7, Z6
-	TESTQ  BX, BX
-	JZ     l282
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l282
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	VADDPS 128(BX), Z2, Z2
-	VADDPS 192(BX), Z3, Z3
-	VADDPS 256(BX), Z4, Z4
-	VADDPS 320(BX), Z5, Z5
-	VADDPS 384(BX), Z6, Z6
-	ADDQ   R12, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	VADDPS 192(SI), Z3, Z3
+	VADDPS 256(SI), Z4, Z4
+	VADDPS 320(SI), Z5, Z5
+	VADDPS 384(SI), Z6, Z6
+	ADDQ   R12, SI
 
 l282:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l283
 	VMAXPS Z0, Z7, Z0
 	VMAXPS Z1, Z7, Z1
@@ -4557,23 +4755,23 @@ l282:
 	VMAXPS Z6, Z7, Z6
 
 l283:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	VMOVUPS Z4, 256(SI)
-	VMOVUPS Z5, 320(SI)
-	VMOVUPS Z6, 384(SI)
-	ADDQ    R12, SI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	VMOVUPS Z6, 384(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l278
 
 l279:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -4584,21 +4782,25 @@ l277:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l286
 
 l285:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	VMOVUPS 192(DX), Z3
-	VMOVUPS 256(DX), Z4
-	VMOVUPS 320(DX), Z5
-	ADDQ    R12, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	VMOVUPS 256(BX), Z4
+	VMOVUPS 320(BX), Z5
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l287
@@ -4626,20 +4828,20 @@ l287:
 	VADDPS Z3, Z6, Z3
 	VADDPS Z4, Z6, Z4
 	VADDPS Z5, Z6, Z5
-	TESTQ  BX, BX
-	JZ     l289
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l289
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	VADDPS 128(BX), Z2, Z2
-	VADDPS 192(BX), Z3, Z3
-	VADDPS 256(BX), Z4, Z4
-	VADDPS 320(BX), Z5, Z5
-	ADDQ   R12, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	VADDPS 192(SI), Z3, Z3
+	VADDPS 256(SI), Z4, Z4
+	VADDPS 320(SI), Z5, Z5
+	ADDQ   R12, SI
 
 l289:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l290
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
@@ -4649,22 +4851,22 @@ l289:
 	VMAXPS Z5, Z6, Z5
 
 l290:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	VMOVUPS Z4, 256(SI)
-	VMOVUPS Z5, 320(SI)
-	ADDQ    R12, SI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	VMOVUPS Z5, 320(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l285
 
 l286:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -4675,20 +4877,24 @@ l284:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l293
 
 l292:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	VMOVUPS 192(DX), Z3
-	VMOVUPS 256(DX), Z4
-	ADDQ    R12, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	VMOVUPS 256(BX), Z4
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l294
@@ -4714,19 +4920,19 @@ l294:
 	VADDPS Z2, Z5, Z2
 	VADDPS Z3, Z5, Z3
 	VADDPS Z4, Z5, Z4
-	TESTQ  BX, BX
-	JZ     l296
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l296
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	VADDPS 128(BX), Z2, Z2
-	VADDPS 192(BX), Z3, Z3
-	VADDPS 256(BX), Z4, Z4
-	ADDQ   R12, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	VADDPS 192(SI), Z3, Z3
+	VADDPS 256(SI), Z4, Z4
+	ADDQ   R12, SI
 
 l296:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l297
 	VMAXPS Z0, Z5, Z0
 	VMAXPS Z1, Z5, Z1
@@ -4735,21 +4941,21 @@ l296:
 	VMAXPS Z4, Z5, Z4
 
 l297:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	VMOVUPS Z4, 256(SI)
-	ADDQ    R12, SI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	VMOVUPS Z4, 256(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l292
 
 l293:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -4760,19 +4966,23 @@ l291:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l300
 
 l299:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	VMOVUPS 192(DX), Z3
-	ADDQ    R12, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l301
@@ -4796,18 +5006,18 @@ l301:
 	VADDPS Z1, Z4, Z1
 	VADDPS Z2, Z4, Z2
 	VADDPS Z3, Z4, Z3
-	TESTQ  BX, BX
-	JZ     l303
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l303
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	VADDPS 128(BX), Z2, Z2
-	VADDPS 192(BX), Z3, Z3
-	ADDQ   R12, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	VADDPS 192(SI), Z3, Z3
+	ADDQ   R12, SI
 
 l303:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l304
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
@@ -4815,20 +5025,20 @@ l303:
 	VMAXPS Z3, Z4, Z3
 
 l304:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	ADDQ    R12, SI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l299
 
 l300:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -4839,18 +5049,22 @@ l298:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l307
 
 l306:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	VMOVUPS 128(DX), Z2
-	ADDQ    R12, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l308
@@ -4872,36 +5086,36 @@ l308:
 	VADDPS Z0, Z3, Z0
 	VADDPS Z1, Z3, Z1
 	VADDPS Z2, Z3, Z2
-	TESTQ  BX, BX
-	JZ     l310
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l310
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	VADDPS 128(BX), Z2, Z2
-	ADDQ   R12, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	ADDQ   R12, SI
 
 l310:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l311
 	VMAXPS Z0, Z3, Z0
 	VMAXPS Z1, Z3, Z1
 	VMAXPS Z2, Z3, Z2
 
 l311:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	VMOVUPS Z2, 128(SI)
-	ADDQ    R12, SI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l306
 
 l307:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -4912,17 +5126,21 @@ l305:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l314
 
 l313:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Z0
-	VMOVUPS 64(DX), Z1
-	ADDQ    R12, DX
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l315
@@ -4942,33 +5160,33 @@ l315:
 	VXORPS Z2, Z2, Z2
 	VADDPS Z0, Z2, Z0
 	VADDPS Z1, Z2, Z1
-	TESTQ  BX, BX
-	JZ     l317
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l317
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Z0, Z0
-	VADDPS 64(BX), Z1, Z1
-	ADDQ   R12, BX
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	ADDQ   R12, SI
 
 l317:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l318
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
 l318:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z1, 64(SI)
-	ADDQ    R12, SI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l313
 
 l314:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
@@ -4979,16 +5197,20 @@ l312:
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
 	MOVQ tile_b+0(AX), R10
+	MOVQ tile_col+0(AX), R11
+	LEAQ (R10)(R11*4), R10
 	MOVQ tile_b+view_stride+0(AX), R11
 	SHLQ $0x02, R11
-	SUBQ $0x01, DI
+	MOVQ tile_row+0(AX), R12
+	LEAQ (R8)(R12*8), R8
+	SUBQ $0x01, DX
 	JL   l321
 
 l320:
-	MOVQ    tile_ends+ends_start+view_stride+0(AX), R12
+	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS (DX), Z0
-	ADDQ    R12, DX
+	VMOVUPS (BX), Z0
+	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
 	JZ      l322
@@ -5006,30 +5228,30 @@ l323:
 l322:
 	VXORPS Z1, Z1, Z1
 	VADDPS Z0, Z1, Z0
-	TESTQ  BX, BX
-	JZ     l324
-	MOVQ   tile_ends+ends_add+view_stride+0(AX), R12
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l324
+	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
-	VADDPS (BX), Z0, Z0
-	ADDQ   R12, BX
+	VADDPS (SI), Z0, Z0
+	ADDQ   R12, SI
 
 l324:
-	CMPB   tile_ends+ends_relu+0(AX), $0x00
+	CMPB   tile_relu+0(AX), $0x00
 	JE     l325
 	VMAXPS Z0, Z1, Z0
 
 l325:
-	MOVQ    tile_ends+ends_dst+view_stride+0(AX), R12
+	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
-	VMOVUPS Z0, (SI)
-	ADDQ    R12, SI
+	VMOVUPS Z0, (DI)
+	ADDQ    R12, DI
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
-	SUBQ    $0x01, DI
+	SUBQ    $0x01, DX
 	JGE     l320
 
 l321:
-	ADDQ $0x01, DI
+	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 

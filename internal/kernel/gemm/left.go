@@ -60,5 +60,5 @@ func (l *left) pack(i int, t *thread) {
 // Dense does one multiply-add for each vector. Sparse also loads each vector anew,
 // and on a narrow strip waits for the last multiply-add of the same chain.
 func (s *span) worthSkipping(vectors int) bool {
-	return s.density*float64(max(vectors+2, 7))+0.5 < float64(vectors)
+	return s.density*float64(max(vectors+2, 8))+0.5 < float64(vectors)
 }

@@ -14,13 +14,13 @@ var portable = kernels{
 
 func denseGo(t *tile) {
 	for r := range t.rows {
-		t.rowGo(r, 1<<t.depth-1)
+		t.rowGo(t.row+r, 1<<t.depth-1)
 	}
 }
 
 func sparseGo(t *tile) {
 	for r := range t.rows {
-		t.rowGo(r, t.masks[r])
+		t.rowGo(t.row+r, t.masks[t.row+r])
 	}
 }
 
@@ -28,15 +28,15 @@ func sparseGo(t *tile) {
 func (t *tile) rowGo(r int, mask uint64) {
 	var buffer [widestStrip]float32
 	sums := buffer[:t.vectors]
-	copy(sums, t.start.from(r, 0).data)
+	copy(sums, t.start.from(r, t.col).data)
 	for ; mask != 0; mask &= mask - 1 {
 		k := bits.TrailingZeros64(mask)
-		a, b := t.a.data[r*t.a.stride+k], t.b.data[k*t.b.stride:][:len(sums)]
+		a, b := t.a.data[r*t.a.stride+k], t.b.data[k*t.b.stride+t.col:][:len(sums)]
 		for j, sum := range sums {
 			sums[j] = kernel.FMA32(a, b[j], sum)
 		}
 	}
-	add, dst := t.add.from(r, 0).data, t.dst.from(r, 0).data
+	add, dst := t.add.from(r, t.col).data, t.dst.from(r, t.col).data
 	for j, sum := range sums {
 		if sum == 0 {
 			sum = 0 // what adding +0 does to -0

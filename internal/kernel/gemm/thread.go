@@ -11,8 +11,8 @@ const (
 	widestStrip = 128
 	// bandRows is the most rows of a band. A band's unfinished sums stay in the second-level cache.
 	bandRows = 256
-	// groupRows is the rows of one kernel call, a multiple of every dense tile's height.
-	groupRows = 24
+	// groupRows is the rows between two prefetches, a multiple of every dense tile's height.
+	groupRows = 48
 	// threadWork is the fewest multiply-adds that repay waking a thread.
 	threadWork = 1 << 18
 )
@@ -24,6 +24,7 @@ type thread struct {
 	*kernels
 	tile  tile // kept here because arguments of an indirect call escape
 	block block
+	ahead Matrix
 
 	bias, panel, chains, sums []float32
 }
@@ -88,44 +89,64 @@ func (t *thread) pack(dst view, m Matrix) {
 // panel is the part of a right factor under one span and in one strip, packed.
 type panel struct {
 	view
+	vectors   int
 	skipZeros bool
 }
 
 func (t *thread) packPanel(buffer []float32, s *span, b Matrix, col, width int) panel {
-	p := panel{view: view{buffer, roundUp(width, t.lanes)}}
+	vectors := ceilDiv(width, t.lanes)
+	p := panel{view: view{buffer, vectors * t.lanes}, vectors: vectors}
 	t.pack(p.view, b.part(s.from, col, s.depth, width))
 	// Zero times infinity is NaN, so a zero may be skipped only beside finite numbers.
-	p.skipZeros = s.worthSkipping(p.stride/t.lanes) && vec.AllFinite(buffer[:s.depth*p.stride])
+	p.skipZeros = s.worthSkipping(vectors) && vec.AllFinite(buffer[:s.depth*p.stride])
 	return p
 }
 
-// multiply runs the chains of rows [row, row+rows) through one span. Meanwhile
-// it prefetches ahead, a little at a time.
-func (t *thread) multiply(s *span, row, rows int, p panel, e ends, ahead Matrix) {
-	kernel, columns := t.sparse, cut{p.stride, p.stride, 1}
+// multiply runs the chains of rows [row, row+rows) through one span, from and to the
+// views in t.tile. Meanwhile it prefetches t.ahead, a little at a time.
+func (t *thread) multiply(s *span, row, rows int, p *panel) {
+	run, widest := t.sparse, p.vectors
 	if !p.skipZeros {
-		kernel, columns = t.dense, newCut(p.stride, t.denseVectors*t.lanes, t.lanes)
+		run, widest = t.dense, t.denseVectors
 	}
-	if ahead.ColStride != 1 {
-		ahead = ahead.T()
+	group, aheadRows := rows, 0
+	if t.ahead.Rows > 0 {
+		group, aheadRows = groupRows, ceilDiv(t.ahead.Rows, ceilDiv(rows, groupRows))
 	}
-	aheadRows := ceilDiv(ahead.Rows, ceilDiv(rows, groupRows))
-	for r := 0; r < rows; r += groupRows {
-		if n := min(aheadRows, ahead.Rows); n > 0 && ahead.ColStride == 1 {
-			t.block.rows, t.block.cols, t.block.src = n, ahead.Cols, view{ahead.Data, ahead.RowStride}
-			t.prefetch(&t.block)
-			ahead = ahead.part(n, 0, ahead.Rows-n, ahead.Cols)
-		}
-		tile := &t.tile
-		tile.rows, tile.depth = min(groupRows, rows-r), s.depth
-		tile.a, tile.masks = s.values.from(row+r, 0), s.masks[row+r:]
-		for i := range columns.count {
-			col, width := columns.piece(i)
-			tile.vectors, tile.ends = width/t.lanes, e.from(r, col)
-			if s.depth > 0 {
-				tile.b = p.from(0, col)
+	tile := &t.tile
+	tile.depth, tile.a, tile.masks, tile.b = s.depth, s.values.from(row, 0), s.masks[row:], p.view
+	for tile.row = 0; tile.row < rows; tile.row += group {
+		t.prefetchRows(aheadRows)
+		tile.rows = min(group, rows-tile.row)
+		for done := 0; done < p.vectors; done += tile.vectors {
+			tile.col, tile.vectors = done*t.lanes, min(widest, p.vectors-done)
+			if p.vectors-done == widest+1 { // a tile of one vector is slow
+				tile.vectors--
 			}
-			kernel(tile)
+			run(tile)
 		}
+	}
+}
+
+// expect names the numbers that will be read after the next multiply.
+func (t *thread) expect(m Matrix) {
+	if m.ColStride != 1 {
+		m = m.T()
+	}
+	if m.ColStride != 1 || m.Cols == 0 {
+		m.Rows = 0
+	}
+	t.ahead = m
+}
+
+func (t *thread) prefetchRows(n int) {
+	m := &t.ahead
+	if n = min(n, m.Rows); n == 0 {
+		return
+	}
+	t.block.rows, t.block.cols, t.block.src = n, m.Cols, view{m.Data, m.RowStride}
+	t.prefetch(&t.block)
+	if m.Rows -= n; m.Rows > 0 {
+		m.Data = m.Data[n*m.RowStride:]
 	}
 }

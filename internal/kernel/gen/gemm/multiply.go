@@ -5,9 +5,6 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// ends leads from a tile to the fields of the struct that it embeds.
-const ends = "ends+ends_"
-
 // tile is the state of a multiplying kernel: its place in each view, and the rows left.
 type tile struct {
 	isa
@@ -18,7 +15,9 @@ type tile struct {
 // eachWidth writes a kernel with one branch for each width up to the widest.
 func (s isa) eachWidth(name string, widest int, body func(t tile, vectors int)) {
 	in := begin(name+s.name, "tile")
-	t := tile{s, in, in.load("a"), in.load(ends+"start"), in.load(ends+"add"), in.load(ends+"dst"), in.load("rows")}
+	t := tile{isa: s, args: in, a: in.load("a"), rows: in.load("rows")}
+	t.skipRows("a", t.a)
+	t.start, t.add, t.dst = t.corner("start"), t.corner("add"), t.corner("dst")
 	for vectors := widest; vectors > 0; vectors-- {
 		asm.CMPQ(t.field("vectors"), operand.U8(vectors))
 		unless(asm.JNE, func() {
@@ -27,6 +26,25 @@ func (s isa) eachWidth(name string, widest int, body func(t tile, vectors int)) 
 		})
 	}
 	end()
+}
+
+func (t tile) skipRows(view string, pointer reg.Register) {
+	bytes := t.stride(view)
+	asm.IMULQ(t.field("row"), bytes)
+	asm.ADDQ(bytes, pointer)
+}
+
+// column returns where the tile's columns begin in a view's first row.
+func (t tile) column(view string) reg.Register {
+	pointer := t.load(view)
+	asm.LEAQ(operand.Mem{Base: pointer}.Idx(t.load("col"), floatSize), pointer)
+	return pointer
+}
+
+func (t tile) corner(view string) reg.Register {
+	pointer := t.column(view)
+	t.skipRows(view, pointer)
+	return pointer
 }
 
 // eachRow visits the sums beside their place in a view, and moves on past those rows.
@@ -45,7 +63,7 @@ func (t tile) startChains(rows, vectors int) [][]reg.VecVirtual {
 	for r := range sums {
 		sums[r] = t.vectors(vectors)
 	}
-	t.eachRow(ends+"start", t.start, sums, func(sum reg.VecVirtual, at operand.Mem) { asm.VMOVUPS(at, sum) })
+	t.eachRow("start", t.start, sums, func(sum reg.VecVirtual, at operand.Mem) { asm.VMOVUPS(at, sum) })
 	return sums
 }
 
@@ -59,13 +77,13 @@ func (t tile) finishChains(sums [][]reg.VecVirtual) {
 		}
 	}
 	withZero(asm.VADDPS)
-	asm.TESTQ(t.add, t.add)
-	unless(asm.JZ, func() {
-		t.eachRow(ends+"add", t.add, sums, func(sum reg.VecVirtual, at operand.Mem) { asm.VADDPS(at, sum, sum) })
+	asm.CMPQ(t.field("add"), operand.U8(0))
+	unless(asm.JE, func() {
+		t.eachRow("add", t.add, sums, func(sum reg.VecVirtual, at operand.Mem) { asm.VADDPS(at, sum, sum) })
 	})
-	asm.CMPB(t.field(ends+"relu"), operand.U8(0))
+	asm.CMPB(t.field("relu"), operand.U8(0))
 	unless(asm.JE, func() { withZero(asm.VMAXPS) })
-	t.eachRow(ends+"dst", t.dst, sums, func(sum reg.VecVirtual, at operand.Mem) { asm.VMOVUPS(sum, at) })
+	t.eachRow("dst", t.dst, sums, func(sum reg.VecVirtual, at operand.Mem) { asm.VMOVUPS(sum, at) })
 }
 
 // dense takes as many rows at a time as the registers hold, and fewer at the end.
@@ -93,7 +111,7 @@ func (t tile) denseRows(rows, vectors int) {
 		}
 		asm.ADDQ(aStride, t.a)
 	}
-	b, bStride := t.load("b"), t.stride("b")
+	b, bStride := t.column("b"), t.stride("b")
 	repeat(t.load("depth"), 1, func() {
 		row := t.vectors(vectors)
 		for i := range row {
@@ -120,7 +138,8 @@ func (t tile) denseRows(rows, vectors int) {
 // sparse takes one row at a time, and visits only the set bits of its mask.
 func (s isa) sparse() {
 	s.eachWidth("sparse", s.stripVectors, func(t tile, vectors int) {
-		masks, aStride, b, bStride := t.load("masks"), t.stride("a"), t.load("b"), t.stride("b")
+		masks, aStride, b, bStride := t.load("masks"), t.stride("a"), t.column("b"), t.stride("b")
+		asm.LEAQ(operand.Mem{Base: masks}.Idx(t.load("row"), 8), masks)
 		repeat(t.rows, 1, func() {
 			sums := t.startChains(1, vectors)
 			mask := clone(operand.Mem{Base: masks})
