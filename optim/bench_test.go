@@ -28,7 +28,7 @@ func BenchmarkStep(b *testing.B) {
 		"adam+amsgrad": {"name": "adam", "amsgrad": true},
 	}
 	for _, entry := range optim.List() {
-		if !searches(entry) {
+		if !entry.Searches {
 			cases[entry.Name] = map[string]any{"name": entry.Name}
 		}
 	}
@@ -39,41 +39,26 @@ func BenchmarkStep(b *testing.B) {
 	}
 }
 
-func searches(entry optim.Entry) bool {
-	return slices.ContainsFunc(entry.Options, func(o optim.Option) bool { return o.Key == "wolfe" })
-}
-
 func benchmarkStep(b *testing.B, options map[string]any, size int) {
 	var job optim.Job
 	for i := range 4 {
 		job.Parameters = append(job.Parameters, tensor.Info{Name: fmt.Sprint(i), Type: tensor.Float32, Shape: []int{500, size / 4 / 500}})
 	}
-	o, err := optim.New(optim.Config{Optimizer: options}, job)
-	if err != nil {
-		b.Fatal(err)
-	}
-	var state tensor.State
-	for _, slot := range o.Slots() {
-		state.Put(tensor.New(slot))
-	}
 	weights, gradient := raw.Make[float32](size), raw.Make[float32](size)
 	random.New(1, "weights").Normal(weights, 0, 1)
 	random.New(1, "gradient").Normal(gradient, 0, 1)
+	run := start(b, optim.Config{Optimizer: options}, job, weights)
 	var objective optim.Objective = ready(gradient)
-	step := func() {
-		if _, err := o.Step(b.Context(), &state, weights, objective); err != nil {
-			b.Fatal(err)
-		}
-	}
+	step := func() { steps(b, run, objective, 1) }
 	for range 8 { // past RAdam's first steps, which skip its square root
 		step()
 	}
 	b.ReportAllocs()
 	least := time.Hour
 	for b.Loop() {
-		start := time.Now()
+		began := time.Now()
 		step()
-		least = min(least, time.Since(start))
+		least = min(least, time.Since(began))
 	}
 	b.ReportMetric(least.Seconds()*1e3, "min_ms")
 }

@@ -45,6 +45,8 @@ type Entry struct {
 	Name    string   `json:"name"`
 	Summary string   `json:"summary"`
 	Options []Option `json:"options"`
+	// Searches says that it is a [Searcher], which takes no schedule or clipping and likes a full batch.
+	Searches bool `json:"searches,omitempty"`
 }
 
 // Option describes one option: its key, default, range and meaning.
@@ -60,7 +62,8 @@ func list[T Method](registry *option.Registry[T]) []Entry {
 	var entries []Entry
 	for _, name := range registry.Names() {
 		defaults, _ := registry.Defaults(name)
-		entries = append(entries, Entry{Name: name, Summary: defaults.Summary(), Options: option.Describe(defaults)})
+		_, searches := Method(defaults).(Searcher)
+		entries = append(entries, Entry{Name: name, Summary: defaults.Summary(), Options: option.Describe(defaults), Searches: searches})
 	}
 	return entries
 }
