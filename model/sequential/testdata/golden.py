@@ -10,7 +10,11 @@ from torch import nn
 
 ROWS = 11
 CASES = [
-    ("cross_entropy", [2, 3, 3], ["flatten", {"dense": 7}, "relu", {"dense": 5}, "tanh", {"dense": 4}]),
+    (
+        "cross_entropy",
+        [2, 3, 3],
+        ["flatten", {"dense": 7}, "relu", {"dense": 5}, "tanh", {"dense": 4}],
+    ),
     ("mse", [5], ["tanh", {"dense": 19}, "tanh", "relu", {"dense": 3}]),
     ("mse", [6], ["relu", {"dense": 4}, {"dense": 1}, "tanh"]),
 ]
@@ -22,7 +26,12 @@ def numbers(tensor):
 
 
 def golden(loss, shape, layers):
-    net = nn.Sequential(*(PLAIN[spec]() if isinstance(spec, str) else nn.LazyLinear(spec["dense"]) for spec in layers))
+    net = nn.Sequential(
+        *(
+            PLAIN[spec]() if isinstance(spec, str) else nn.LazyLinear(spec["dense"])
+            for spec in layers
+        )
+    )
     inputs = torch.randn(ROWS, *shape)
     outputs = net(inputs)
     if loss == "mse":
@@ -40,7 +49,12 @@ def golden(loss, shape, layers):
         "outputs": numbers(outputs),
         "loss": mean.item(),
         "parameters": [
-            {"name": name, "shape": list(p.shape), "values": numbers(p), "gradient": numbers(p.grad)}
+            {
+                "name": name,
+                "shape": list(p.shape),
+                "values": numbers(p),
+                "gradient": numbers(p.grad),
+            }
             for name, p in net.named_parameters()
         ],
     }
@@ -48,4 +62,6 @@ def golden(loss, shape, layers):
 
 torch.manual_seed(0)
 with open("golden.json", "w") as file:
-    file.write("[\n" + ",\n".join(json.dumps(golden(*case)) for case in CASES) + "\n]\n")
+    file.write(
+        "[\n" + ",\n".join(json.dumps(golden(*case)) for case in CASES) + "\n]\n"
+    )
