@@ -43,10 +43,14 @@ type network struct {
 	gather    func(i, thread int)
 
 	stored vec.Stored
+
+	curves      *layer.Curves // nil if a layer has no second derivative
+	gradTangent []float32
 }
 
 func newNetwork(chain *layer.Chain, judge loss.Loss, env model.Env) *network {
 	n := &network{chain: chain, loss: judge, threads: env.Threads, inputs: env.Schema.Width(), outputs: chain.Shape()[0]}
+	n.curves = layer.NewCurves(chain)
 	n.rowBytes = floatBytes * int64(n.inputs+chain.Scratch()+n.outputs)
 	n.weightBytes = floatBytes * int64(tensor.TotalLen(chain.Parameters()))
 	n.sliceRows = int(min(longShard, max(1, sliceBytes/n.rowBytes)))
@@ -94,16 +98,22 @@ func (n *network) Gradient(weights []float32, batch model.Batch, losses []model.
 
 func (n *network) gradientInSlices(weights []float32, batch model.Batch, losses []model.Loss) tensor.Folder {
 	for s, shard := range batch.Shards {
-		if s == len(n.stored) {
-			n.stored = append(n.stored, raw.Make[float32](len(weights)))
-		}
-		clear(n.stored[s])
+		gradient := n.zeroedFor(s, len(weights))
 		for slice := range slices.Chunk(shard, n.sliceRows) {
 			n.forward(weights, batch.Set, losses[s:], slice)
-			n.chain.Backward(n.pass, weights, n.grad, n.stored[s])
+			n.chain.Backward(n.pass, weights, n.grad, gradient)
 		}
 	}
 	return &n.stored
+}
+
+// zeroedFor returns the stored vector of a shard, cleared. Shards ask in order.
+func (n *network) zeroedFor(shard, length int) []float32 {
+	if shard == len(n.stored) {
+		n.stored = append(n.stored, raw.Make[float32](length))
+	}
+	clear(n.stored[shard])
+	return n.stored[shard]
 }
 
 func (n *network) Evaluate(weights []float32, set *data.Set, rows []int, outputs []float32) (model.Loss, error) {

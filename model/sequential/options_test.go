@@ -73,15 +73,15 @@ func TestBuildAllocatesNothingLarge(t *testing.T) {
 }
 
 func TestScratchForetellsMemoryAndLongShardsAddNone(t *testing.T) {
-	p := randomProblem("layers: [{dense: 512}, relu, {dense: 512}, relu, {dense: 10}]", []int{300}, 10, 8000)
-	for _, rows := range []int{64, 2000} {
+	p := randomProblem("layers: [{dense: 1024}, relu, {dense: 32}, relu, {dense: 10}]", []int{30}, 10, 2400)
+	for _, rows := range []int{64, 600} {
 		m, shards := p.build(1), shardsOf(rows, rows, rows, rows)
 		used := allocated(func() { must(m.Gradient(p.weights, model.Batch{Set: p.set, Shards: shards}, make([]model.Loss, 4))) })
 		if told := m.Scratch(4, rows); used > told*5/4 || used < told/2 {
 			t.Errorf("shards of %d rows took %d bytes, and Scratch said %d", rows, used, told)
 		}
 	}
-	if m := p.build(1); m.Scratch(4, 60_000) != m.Scratch(4, 2000) {
+	if m := p.build(1); m.Scratch(4, 60_000) != m.Scratch(4, 600) {
 		t.Error("memory grows with a long shard's rows")
 	}
 }

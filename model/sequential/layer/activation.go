@@ -7,8 +7,8 @@ import (
 )
 
 func init() {
-	Register("relu", &function{apply: vec.ReLU, gradient: vec.ReLUGrad, isReLU: true})
-	Register("tanh", &function{apply: vec.Tanh, gradient: vec.TanhGrad})
+	Register("relu", &function{apply: vec.ReLU, gradient: vec.ReLUGrad, slopeChange: reluSlopeChange, isReLU: true})
+	Register("tanh", &function{apply: vec.Tanh, gradient: vec.TanhGrad, slopeChange: tanhSlopeChange})
 }
 
 // function acts on each number alone, and its slope follows from its output.
@@ -16,7 +16,9 @@ type function struct {
 	noOptions
 	apply    func(out, in []float32)
 	gradient func(inGrad, outGrad, out []float32)
-	isReLU   bool
+	// slopeChange is the derivative of the slope by the output. Newton's methods need it.
+	slopeChange func(dst, out []float32)
+	isReLU      bool
 }
 
 // chunk is how many numbers repay handing them to a thread.
@@ -26,7 +28,7 @@ func chunks(x []float32) int               { return (len(x) + chunk - 1) / chunk
 func chunkOf(x []float32, i int) []float32 { return x[i*chunk : min(len(x), (i+1)*chunk)] }
 
 func (f *function) Build(at Place) (Layer, error) {
-	a := &activation{Place: at, isReLU: f.isReLU}
+	a := &activation{Place: at, of: f}
 	a.forward = func(i, _ int) { f.apply(chunkOf(a.out, i), chunkOf(a.in, i)) }
 	a.backward = func(i, _ int) { f.gradient(chunkOf(a.grad, i), chunkOf(a.grad, i), chunkOf(a.out, i)) }
 	return a, nil
@@ -34,7 +36,7 @@ func (f *function) Build(at Place) (Layer, error) {
 
 type activation struct {
 	Place
-	isReLU            bool
+	of                *function
 	fused             bool // the layer before has already applied the function
 	in, out, grad     []float32
 	forward, backward func(chunk, thread int)
@@ -43,7 +45,7 @@ type activation struct {
 // fuse lets a dense layer apply the ReLU that follows it.
 func fuse(first, second Layer) {
 	d, isDense := first.(*dense)
-	if a, ok := second.(*activation); isDense && ok && a.isReLU {
+	if a, ok := second.(*activation); isDense && ok && a.of.isReLU {
 		d.relu, a.fused = true, true
 	}
 }

@@ -56,8 +56,8 @@ type dense struct {
 
 func (d *dense) Shape() []int { return []int{d.outputs} }
 
-// Scratch counts the output, the input's gradient, and the Folder's copy of each.
-func (d *dense) Scratch() int { return 2 * (d.inputs + d.outputs) }
+// Scratch counts the output, the input's gradient, the Folder's copy of each, and the multiplier's of one.
+func (d *dense) Scratch() int { return 2*(d.inputs+d.outputs) + max(d.inputs, d.outputs) }
 
 func (d *dense) Parameters() []tensor.Info {
 	return []tensor.Info{
