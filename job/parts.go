@@ -62,7 +62,7 @@ func Assemble(spec *Spec, dataset *data.Dataset, threads int) (*Parts, error) {
 		return nil, err
 	}
 	p.Optimizer, err = optim.New(spec.Config, optim.Job{
-		Parameters: p.Model.Parameters(), Steps: spec.Steps, Threads: threads,
+		Parameters: p.Model.Parameters(), Steps: spec.Steps, Threads: threads, Curvature: model.HasCurvature(p.Model),
 		SameObjective: spec.Batch == FullBatch, // no model draws random numbers in a step
 	})
 	if err != nil {

@@ -81,12 +81,27 @@ func (d *descent) Gradient(ctx context.Context, at []float32) (optim.Evaluation,
 	if err != nil {
 		return optim.Evaluation{}, err
 	}
+	return d.sum(ctx, gradients)
+}
+
+// HessianVector implements optim.Curvature. It is called only if the model has curvature.
+func (d *descent) HessianVector(ctx context.Context, at, v []float32) (optim.Evaluation, error) {
+	d.updating = false
+	products, err := d.parts.Model.(model.Curved).HessianVector(at, v, d.batch, d.losses)
+	if err != nil {
+		return optim.Evaluation{}, err
+	}
+	return d.sum(ctx, products)
+}
+
+// sum adds the shards' vectors and losses over the ring.
+func (d *descent) sum(ctx context.Context, vectors tensor.Folder) (optim.Evaluation, error) {
 	for i, loss := range d.losses {
 		d.lossTerms[i][0], d.lossTerms[i][1] = loss.Sum, loss.Weight
 	}
-	err = d.ring.Sum(ctx, d.batch.Step,
+	err := d.ring.Sum(ctx, d.batch.Step,
 		tensor.Vector{Float32: d.gradient, Float64: d.lossSum[:]},
-		tensor.Terms{Float32: gradients, Float64: d.lossTerms})
+		tensor.Terms{Float32: vectors, Float64: d.lossTerms})
 	if err != nil {
 		return optim.Evaluation{}, err
 	}

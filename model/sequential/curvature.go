@@ -1,0 +1,33 @@
+package sequential
+
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/raw"
+	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/sequential/loss"
+	"github.com/lockstep/lockstep/tensor"
+)
+
+// curvatureRows is the most rows in a slice of a Hessian-vector product. Unlike
+// a gradient's, its bits depend on the slices, so this is part of the numerics version.
+const curvatureRows = 128
+
+func (n *network) HasCurvature() bool {
+	_, ok := n.loss.(loss.Curved)
+	return ok && n.curves != nil
+}
+
+func (n *network) HessianVector(weights, v []float32, batch model.Batch, losses []model.Loss) (tensor.Folder, error) {
+	clear(losses)
+	for s, shard := range batch.Shards {
+		product := n.zeroedFor(s, len(weights))
+		for slice := range slices.Chunk(shard, curvatureRows) {
+			outputs := n.forward(weights, batch.Set, losses[s:], slice)
+			n.gradTangent = raw.Reuse(n.gradTangent, len(outputs))
+			n.loss.(loss.Curved).Curve(n.gradTangent, outputs, n.curves.Tangent(n.pass, weights, v))
+			n.curves.Backward(n.pass, weights, v, n.grad, n.gradTangent, product)
+		}
+	}
+	return &n.stored, nil
+}
