@@ -79,7 +79,7 @@ func (p plain) muon(lr, adamLR, momentum, decay float64, nesterov bool, iteratio
 	for i := range values {
 		s := values[i] / floats.Norm(x, 2)
 		for range iterations {
-			s = 3.4445*s - 4.7750*math.Pow(s, 3) + 2.0315*math.Pow(s, 5)
+			s *= 3.4445 - 4.7750*s*s + 2.0315*s*s*s*s
 		}
 		values[i] = s
 	}

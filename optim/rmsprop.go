@@ -39,10 +39,12 @@ func (o rmsprop) Update(c *Chunk) {
 	}
 	c.DecayGradient(o.WeightDecay)
 	averageSquare(square, o.Alpha, c.Gradient)
-	mean := zeros[:len(square)]
+	mean := c.Scratch
 	if o.Centered {
 		mean = c.Slot("grad_avg")
 		average(mean, o.Alpha, c.Gradient)
+	} else {
+		clear(mean)
 	}
 	direction := c.Gradient
 	vec.OverDeviation(direction, square, mean, float32(o.Eps))
@@ -52,6 +54,3 @@ func (o rmsprop) Update(c *Chunk) {
 	}
 	vec.AddScaled(c.Weights, float32(-c.Rate), direction)
 }
-
-// zeros is the mean that an uncentered rule assumes.
-var zeros [chunkLen]float32

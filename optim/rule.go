@@ -33,7 +33,7 @@ type Counter interface {
 // LookAhead is a Rule that takes its gradient somewhere other than at the weights.
 type LookAhead interface {
 	Rule
-	// Ahead fills at with that place. It changes nothing in c, which has only Weights and slots.
+	// Ahead fills at with that place. It changes nothing in c, which has no Gradient, Rate or Scalars yet.
 	Ahead(at []float32, c *Chunk)
 }
 
@@ -67,6 +67,8 @@ type Chunk struct {
 	Weights []float32
 	// Gradient is the batch's mean, with penalties and clipping. The rule may overwrite it.
 	Gradient []float32
+	// Scratch is as long as Weights, and holds nothing of use.
+	Scratch []float32
 	// Rate is the learning rate of this step.
 	Rate float64
 	// Count numbers the updates from 1. A skipped step is not counted.

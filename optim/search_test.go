@@ -230,7 +230,7 @@ func TestOneBadMiniBatchEndsNothing(t *testing.T) {
 	job.SameObjective = false
 	run := start(t, config(t, "optimizer: {name: lbfgs}"), job, []float32{3})
 	honest := &trial.Function{Value: func(gradient, x []float64) float64 {
-		gradient[0] = 4 * math.Pow(x[0], 3)
+		gradient[0] = 4 * x[0] * x[0] * x[0]
 		return math.Pow(x[0], 4)
 	}}
 	steps(t, run, liar(), 9)

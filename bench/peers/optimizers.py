@@ -3,14 +3,17 @@
     python optimizers.py [--parameters 6000000] [--steps 30]
 
 It times the fused version where PyTorch has one, and the foreach version otherwise.
+The checked times add the cheapest test that the gradient is finite, which Lockstep always makes.
 Lockstep's side is `go test ./optim -run '^$' -bench Step`.
 """
 
 import argparse
 import inspect
 import json
+import math
 import statistics
-import time
+import timeit
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -32,24 +35,32 @@ TENSORS = 4
 WARM_UP = 8  # past RAdam's first steps, which skip its square root
 
 
+def milliseconds(step: Callable[[], None], steps: int) -> list[float]:
+    return [round(seconds * 1e3, 4) for seconds in timeit.repeat(step, repeat=WARM_UP + steps, number=1)[WARM_UP:]]
+
+
 def measure(name: str, parameters: int, steps: int) -> dict[str, str | float]:
     kind, options = CASES[name]
     version = "fused" if "fused" in inspect.signature(kind).parameters else "foreach"
     weights = [torch.randn(parameters // TENSORS, requires_grad=True) for _ in range(TENSORS)]
-    for weight in weights:
-        weight.grad = torch.randn_like(weight)
+    gradients = [torch.randn_like(weight) for weight in weights]
+    for weight, gradient in zip(weights, gradients, strict=True):
+        weight.grad = gradient
     optimizer = kind(weights, **options, **{version: True})
-    times = []
-    for _ in range(WARM_UP + steps):
-        start = time.perf_counter()
-        optimizer.step()
-        times.append((time.perf_counter() - start) * 1e3)
+
+    def checked_step() -> None:
+        if all(math.isfinite(gradient.sum().item()) for gradient in gradients):
+            optimizer.step()
+
+    plain, checked = milliseconds(optimizer.step, steps), milliseconds(checked_step, steps)
     return {
         "optimizer": name,
         "version": version,
         "parameters": parameters,
-        "median_ms": round(statistics.median(times[WARM_UP:]), 4),
-        "min_ms": round(min(times[WARM_UP:]), 4),
+        "median_ms": statistics.median_low(plain),
+        "min_ms": min(plain),
+        "checked_median_ms": statistics.median_low(checked),
+        "checked_min_ms": min(checked),
     }
 
 

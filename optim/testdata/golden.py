@@ -18,7 +18,14 @@ UNUSUAL = [
     {"name": "sgd", "lr": 0.02, "momentum": 0.8, "dampening": 0.3, "weight_decay": 0.1},
     {"name": "sgd", "lr": 0.02, "momentum": 0.9, "nesterov": True, "weight_decay": 0.1},
     {"name": "sgd", "lr": 0.02, "dampening": 0.5, "weight_decay": 0.3},
-    {"name": "adagrad", "lr": 0.1, "lr_decay": 0.05, "weight_decay": 0.1, "initial_accumulator_value": 0.7, "eps": 0.01},
+    {
+        "name": "adagrad",
+        "lr": 0.1,
+        "lr_decay": 0.05,
+        "weight_decay": 0.1,
+        "initial_accumulator_value": 0.7,
+        "eps": 0.01,
+    },
     {"name": "rmsprop", "centered": True},
     {"name": "rmsprop", "momentum": 0.5},
     {"name": "rmsprop", "alpha": 0.8, "eps": 0.01, "weight_decay": 0.1, "momentum": 0.7, "centered": True},
@@ -70,7 +77,9 @@ def follow(job, start, gradients):
         optimizer.zero_grad()
         decayed = weight if "no_decay" in job else torch.cat(parts)
         loss = torch.cat(parts) @ gradient
-        (loss + penalty.get("l1", 0) * decayed.abs().sum() + penalty.get("l2", 0) / 2 * decayed.square().sum()).backward()
+        (
+            loss + penalty.get("l1", 0) * decayed.abs().sum() + penalty.get("l2", 0) / 2 * decayed.square().sum()
+        ).backward()
         if "norm" in clip:
             torch.nn.utils.clip_grad_norm_(parts, clip["norm"])
         if "value" in clip:
@@ -89,10 +98,17 @@ def main():
     numerators[random.random(numerators.shape) < 0.1] = 0
     scales = 2.0 ** -np.array([6, 6, 4, 8, 12, 20, 6, 7, 30])
     gradients = torch.tensor(numerators * scales, dtype=torch.float32)
-    head = {"torch": torch.__version__, "start": start.tolist(), "scales": scales.tolist(), "numerators": numerators.tolist()}
+    head = {
+        "torch": torch.__version__,
+        "start": start.tolist(),
+        "scales": scales.tolist(),
+        "numerators": numerators.tolist(),
+    }
     cases = [{"job": job, "weights": follow(job, torch.tensor(start, dtype=torch.float32), gradients)} for job in JOBS]
     lines = [json.dumps(part, separators=(",", ":")) for part in [head, *cases]]
-    Path(__file__).with_name("golden.json").write_text(lines[0][:-1] + ',"cases":[\n' + ",\n".join(lines[1:]) + "\n]}\n")
+    Path(__file__).with_name("golden.json").write_text(
+        lines[0][:-1] + ',"cases":[\n' + ",\n".join(lines[1:]) + "\n]}\n"
+    )
 
 
 if __name__ == "__main__":
