@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/lockstep/lockstep/internal/option"
+	"github.com/lockstep/lockstep/model"
 	"github.com/lockstep/lockstep/tensor"
 )
 
@@ -72,6 +73,9 @@ func (p *Parts) batchBytes(heldShards int) float64 {
 	scratch := p.Model.Scratch(heldShards, rows)
 	if p.Data.Eval != nil {
 		scratch = max(scratch, p.Model.Scratch(1, min(EvalRows, ceilDiv(p.Data.Eval.Rows(), p.Spec.Shards))))
+	}
+	if curved, ok := p.Model.(model.Curved); ok && p.Optimizer.NeedsCurvature() {
+		scratch += curved.CurvatureScratch(heldShards)
 	}
 	return float64(scratch) + 8*float64(heldShards*rows)
 }

@@ -9,6 +9,9 @@ type Curved interface {
 	// HasCurvature reports whether HessianVector may be called.
 	HasCurvature() bool
 
+	// CurvatureScratch estimates the bytes that HessianVector needs for so many shards.
+	CurvatureScratch(shards int) int64
+
 	// HessianVector is like Gradient, but yields each shard's Hessian times v.
 	HessianVector(weights, v []float32, batch Batch, losses []Loss) (tensor.Folder, error)
 }

@@ -112,6 +112,12 @@ func (o *Optimizer) Slots() []tensor.Info { return o.driver.slots() }
 // Scratch returns the bytes that Step needs beyond the slots.
 func (o *Optimizer) Scratch() int64 { return o.driver.scratch() }
 
+// NeedsCurvature reports whether Step asks for Hessian-vector products.
+func (o *Optimizer) NeedsCurvature() bool {
+	search, ok := o.driver.(*searchDriver)
+	return ok && search.needs.Curvature
+}
+
 // Step updates weights, which are a view of the state, and the slots. It leaves
 // state.Step alone, and changes nothing until its last call of the objective has succeeded.
 func (o *Optimizer) Step(ctx context.Context, state *tensor.State, weights []float32, objective Objective) (Result, error) {

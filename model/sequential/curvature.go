@@ -18,6 +18,11 @@ func (n *network) HasCurvature() bool {
 	return ok && n.curves != nil
 }
 
+// CurvatureScratch counts a tangent and a second gradient beside each value.
+func (n *network) CurvatureScratch(shards int) int64 {
+	return int64(shards)*n.weightBytes + 3*curvatureRows*n.rowBytes
+}
+
 func (n *network) HessianVector(weights, v []float32, batch model.Batch, losses []model.Loss) (tensor.Folder, error) {
 	clear(losses)
 	for s, shard := range batch.Shards {
