@@ -77,6 +77,15 @@ func Decode(b []byte) (*tensor.State, Info, error) {
 	return f.state, f.info, nil
 }
 
+// DecodeAs is Decode for a file that must hold the state with the given digest.
+func DecodeAs(b []byte, digest string) (*tensor.State, Info, error) {
+	state, info, err := Decode(b)
+	if err == nil && info.Digest != digest {
+		return nil, Info{}, fmt.Errorf("it holds the state %s, not %s", info.Digest, digest)
+	}
+	return state, info, err
+}
+
 // encode writes a file of the tensors in content, which has the given digest.
 func encode(dst []byte, kind string, content *tensor.State, digest string, info Info) []byte {
 	dst = safetensors.Append(dst[:0], content.Tensors(), map[string]string{

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"os"
 	"path/filepath"
@@ -103,15 +104,35 @@ func (c *Cache) Path(id string) (string, error) {
 }
 
 // Add stores the content of r and returns its id.
-func (c *Cache) Add(r io.Reader) (id string, err error) { return c.store("", copyFrom(r)) }
+func (c *Cache) Add(r io.Reader) (id string, err error) { return c.store(false, copyFrom(r)) }
 
 // Put stores the content of r, durably, unless its id differs from the given one.
 func (c *Cache) Put(id string, r io.Reader) error {
-	if err := checkID(id); err != nil {
+	if err := CheckID(id); err != nil {
 		return err
 	}
-	_, err := c.store(id, copyFrom(r))
+	_, err := c.store(true, copyFrom(Verify(id, r)))
 	return err
+}
+
+// Verify returns a reader of r that fails at its end unless the content has the id.
+func Verify(id string, r io.Reader) io.Reader { return &verifier{want: id, r: r, hash: sha256.New()} }
+
+type verifier struct {
+	want string
+	r    io.Reader
+	hash hash.Hash
+}
+
+func (v *verifier) Read(p []byte) (int, error) {
+	n, err := v.r.Read(p)
+	v.hash.Write(p[:n])
+	if errors.Is(err, io.EOF) {
+		if id := hex.EncodeToString(v.hash.Sum(nil)); id != v.want {
+			return n, fmt.Errorf("the content sent as %s was damaged or cut short on the way: its id is %s", v.want, id)
+		}
+	}
+	return n, err
 }
 
 func copyFrom(r io.Reader) func(io.Writer) error {
@@ -121,7 +142,8 @@ func copyFrom(r io.Reader) func(io.Writer) error {
 	}
 }
 
-func checkID(id string) error {
+// CheckID returns an error unless id is shaped like a content id, and so is safe as a file name.
+func CheckID(id string) error {
 	if !idPattern.MatchString(id) {
 		return fmt.Errorf("%.70q is not a content id (64 lower-case hex digits)", id)
 	}
@@ -132,7 +154,7 @@ func (c *Cache) entryPath(id string) string { return filepath.Join(c.dir, id+ent
 
 // open maps an entry and checks it. Until the mapping is closed, a lock keeps trim away.
 func (c *Cache) open(id string) (*mapping, error) {
-	if err := checkID(id); err != nil {
+	if err := CheckID(id); err != nil {
 		return nil, err
 	}
 	path := c.entryPath(id)
@@ -156,8 +178,8 @@ func (c *Cache) open(id string) (*mapping, error) {
 	return m, nil
 }
 
-// store makes an entry of what write writes. If want is set, that must be its id.
-func (c *Cache) store(want string, write func(io.Writer) error) (string, error) {
+// store makes an entry of what write writes.
+func (c *Cache) store(durably bool, write func(io.Writer) error) (string, error) {
 	f, err := c.createPartial()
 	if err != nil {
 		return "", err
@@ -170,10 +192,7 @@ func (c *Cache) store(want string, write func(io.Writer) error) (string, error) 
 		return "", err
 	}
 	id := hex.EncodeToString(slow.Sum(nil))
-	if want != "" {
-		if id != want {
-			return "", fmt.Errorf("the content sent as %s was damaged or cut short on the way: its id is %s", want, id)
-		}
+	if durably {
 		err = f.Sync() // unlike what is added from this machine's files, this may be the only copy
 	}
 	if err = errors.Join(err, f.Close()); err == nil {

@@ -25,6 +25,11 @@ func (p Plan) StepsPerEpoch() int64 { return int64((p.rows + p.batch - 1) / p.ba
 // BatchRows returns the size of a step's batch, counting steps from 0. An epoch's last may be short.
 func (p Plan) BatchRows(step int64) int { return min(p.batch, p.rows-p.start(step)) }
 
+// Samples returns how many rows the first steps hold in all.
+func (p Plan) Samples(steps int64) int64 {
+	return steps/p.StepsPerEpoch()*int64(p.rows) + int64(p.start(steps))
+}
+
 // start returns the position in its epoch of a step's first row.
 func (p Plan) start(step int64) int { return int(step%p.StepsPerEpoch()) * p.batch }
 

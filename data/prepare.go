@@ -144,7 +144,7 @@ func (c *Cache) build(ctx context.Context, spec Spec, task Task) (string, error)
 	if err := reader.fit(schema, sets[0].indexes); err != nil {
 		return "", option.At("train", err)
 	}
-	return c.store("", func(w io.Writer) error {
+	return c.store(false, func(w io.Writer) error {
 		return cmp.Or(writePrepared(w, schema, sets, unlabeled), ctx.Err())
 	})
 }
