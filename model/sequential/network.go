@@ -88,6 +88,7 @@ func (n *network) Gradient(weights []float32, batch model.Batch, losses []model.
 		longest = max(longest, len(shard))
 	}
 	clear(losses)
+	n.pass.Training, n.pass.Step = true, batch.Step
 	if sliced, _ := n.plan(len(batch.Shards), longest); sliced {
 		return n.gradientInSlices(weights, batch, losses), nil
 	}
@@ -118,6 +119,7 @@ func (n *network) zeroedFor(shard, length int) []float32 {
 
 func (n *network) Evaluate(weights []float32, set *data.Set, rows []int, outputs []float32) (model.Loss, error) {
 	var total [1]model.Loss
+	n.pass.Training = false
 	for slice := range slices.Chunk(rows, n.sliceRows) {
 		outputs = outputs[copy(outputs, n.forward(weights, set, total[:], slice)):]
 	}
@@ -133,6 +135,7 @@ func (n *network) forward(weights []float32, set *data.Set, losses []model.Loss,
 		n.pass.Bounds = append(n.pass.Bounds, len(n.rows))
 	}
 	rows := len(n.rows)
+	n.pass.IDs = n.rows
 	n.in, n.grad, n.rowLosses = raw.Reuse(n.in, rows*n.inputs), raw.Reuse(n.grad, rows*n.outputs), raw.Reuse(n.rowLosses, rows)
 	parallel.For(n.threads, (rows+gatherRows-1)/gatherRows, n.gather)
 

@@ -16,6 +16,9 @@ type Options interface {
 type Place struct {
 	// Input is the shape of one row of the layer's input.
 	Input []int
+	// ChannelsLast says that the input, an image of shape [C, H, W], lies in memory as [H, W, C].
+	// The output then does too. It is never set for a layer whose Options are not Ordered.
+	ChannelsLast bool
 	// Prefix begins the names of the layer's tensors, such as "2.".
 	Prefix string
 	// InputGradient is false if nothing before the layer learns.
@@ -27,10 +30,29 @@ type Place struct {
 	multiplier *gemm.Multiplier // one for the network, so that its buffers stay in cache
 }
 
+// Order is how a layer wants its images to lie in memory. Shapes are always spelled as in PyTorch.
+type Order int
+
+// The orders.
+const (
+	ChannelsFirst Order = iota // as in PyTorch
+	ChannelsLast
+	AnyOrder // for a layer that treats all numbers alike
+)
+
+// Ordered are Options whose layer may want another Order than ChannelsFirst.
+// A Chain reorders images between layers that differ.
+type Ordered interface{ Order() Order }
+
 // Pass is the rows that go through a network together.
 type Pass struct {
 	// Bounds divides the rows into shards: shard s has rows Bounds[s] up to Bounds[s+1].
 	Bounds []int
+	// Training is false in evaluation, which no Backward follows.
+	Training bool
+	// Step and IDs, each row's place in its data set, are the counters of random numbers in training.
+	Step int64
+	IDs  []int
 }
 
 // Rows returns the number of rows.
