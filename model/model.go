@@ -1,5 +1,9 @@
 // Package model defines what Lockstep trains, and finds a model by its name in
 // a job file. Each family of models has a subpackage.
+//
+// Model is all that a family needs. It may add any of the optional interfaces:
+// Random, Curved, Tracker or Stepper (both Buffered) for training, and Measured,
+// Ranker, Writer or Painter for what is done with the result.
 package model
 
 import (
@@ -23,6 +27,11 @@ type Env struct {
 	Seed   uint64
 	// Threads changes speed only, never a result.
 	Threads int
+	// Shards is the job's number of shards, and Batch the most rows in a step, over all of them.
+	Shards, Batch int
+	// Data is what the job trains on. It is nil when the model is loaded to predict,
+	// so no exported tensor's shape may depend on it.
+	Data *data.Dataset
 }
 
 // Model is a loss that can be differentiated. It keeps no weights of its own:
@@ -47,7 +56,19 @@ type Model interface {
 	Gradient(weights []float32, batch Batch, losses []Loss) (tensor.Folder, error)
 
 	// Evaluate fills outputs with the model's outputs for the rows, and returns their loss.
+	// The outputs are logits for classification, and scaled labels for regression. For NextToken they
+	// are the logits of the token after the row's last, and for Unsupervised the row's features.
+	// A row's outputs must not depend on the other rows. In new input, labels may be placeholders.
 	Evaluate(weights []float32, set *data.Set, rows []int, outputs []float32) (Loss, error)
+}
+
+// Random is a Model whose loss may depend on the step, even on the same rows, as with
+// dropout or Gibbs sampling. Optimizers then reuse no gradient from the step before.
+type Random interface {
+	Model
+
+	// IsRandom reports whether it does.
+	IsRandom() bool
 }
 
 // Batch is one worker's part of a step's batch.
@@ -56,6 +77,10 @@ type Batch struct {
 	Step int64
 	// Shards lists the rows of each shard that the worker holds. Some may be empty.
 	Shards [][]int
+	// First is the number, among all the job's shards, of Shards[0].
+	First int
+	// Plan gives the rows of the shards that other workers hold.
+	Plan data.Plan
 }
 
 // Loss is the loss of some rows. It is divided only after all shards are added.
