@@ -5,7 +5,6 @@ import (
 
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/model"
-	"github.com/lockstep/lockstep/model/sequential/loss"
 	"github.com/lockstep/lockstep/tensor"
 )
 
@@ -13,10 +12,7 @@ import (
 // a gradient's, its bits depend on the slices, so this is part of the numerics version.
 const curvatureRows = 128
 
-func (n *network) HasCurvature() bool {
-	_, ok := n.loss.(loss.Curved)
-	return ok && n.curves != nil
-}
+func (n *network) HasCurvature() bool { return n.curves != nil }
 
 // CurvatureScratch counts a tangent and a second gradient beside each value.
 func (n *network) CurvatureScratch(shards int) int64 {
@@ -30,7 +26,7 @@ func (n *network) HessianVector(weights, v []float32, batch model.Batch, losses 
 		for slice := range slices.Chunk(shard, curvatureRows) {
 			outputs := n.forward(weights, batch.Set, losses[s:], slice)
 			n.gradTangent = raw.Reuse(n.gradTangent, len(outputs))
-			n.loss.(loss.Curved).Curve(n.gradTangent, outputs, n.curves.Tangent(n.pass, weights, v))
+			n.loss.Curve(n.gradTangent, outputs, n.curves.Tangent(n.pass, weights, v))
 			n.curves.Backward(n.pass, weights, v, n.grad, n.gradTangent, product)
 		}
 	}

@@ -30,6 +30,7 @@ type network struct {
 	threads int
 
 	inputs, outputs int   // numbers in a row
+	predictions     int   // more than outputs when one logit stands for two classes
 	rowBytes        int64 // held for each row of a pass
 	weightBytes     int64
 	sliceRows       int
@@ -51,6 +52,7 @@ type network struct {
 func newNetwork(chain *layer.Chain, judge loss.Loss, env model.Env) *network {
 	n := &network{chain: chain, loss: judge, threads: env.Threads, inputs: env.Schema.Width(), outputs: chain.Shape()[0]}
 	n.curves = layer.NewCurves(chain)
+	n.predictions = max(n.outputs, len(env.Schema.Classes))
 	n.rowBytes = floatBytes * int64(n.inputs+chain.Scratch()+n.outputs)
 	n.weightBytes = floatBytes * int64(tensor.TotalLen(chain.Parameters()))
 	n.sliceRows = int(min(longShard, max(1, sliceBytes/n.rowBytes)))
@@ -62,7 +64,7 @@ func newNetwork(chain *layer.Chain, judge loss.Loss, env model.Env) *network {
 }
 
 func (n *network) Parameters() []tensor.Info { return n.chain.Parameters() }
-func (n *network) Outputs() int              { return n.outputs }
+func (n *network) Outputs() int              { return n.predictions }
 func (n *network) Init(weights []float32)    { n.chain.Init(weights) }
 
 // plan picks between one pass over all shards, which holds every row's activations, and
@@ -121,7 +123,7 @@ func (n *network) Evaluate(weights []float32, set *data.Set, rows []int, outputs
 	var total [1]model.Loss
 	n.pass.Training = false
 	for slice := range slices.Chunk(rows, n.sliceRows) {
-		outputs = outputs[copy(outputs, n.forward(weights, set, total[:], slice)):]
+		outputs = outputs[copy(outputs, n.loss.Predictions(n.forward(weights, set, total[:], slice))):]
 	}
 	return total[0], nil
 }
@@ -141,10 +143,10 @@ func (n *network) forward(weights []float32, set *data.Set, losses []model.Loss,
 
 	outputs := n.chain.Forward(n.pass, weights, n.in)
 	n.loss.Compare(set, n.rows, outputs, n.rowLosses, n.grad)
-	for s, shard := range shards {
-		losses[s].Weight += float64(len(shard))
-		for _, rowLoss := range n.rowLosses[n.pass.Bounds[s]:][:len(shard)] {
-			losses[s].Sum += rowLoss
+	for s := range shards {
+		for r := n.pass.Bounds[s]; r < n.pass.Bounds[s+1]; r++ {
+			losses[s].Sum += n.rowLosses[r]
+			losses[s].Weight += n.loss.Weight(r)
 		}
 	}
 	return outputs

@@ -14,16 +14,14 @@ import (
 	"github.com/lockstep/lockstep/model/sequential/loss"
 )
 
-func init() { model.Register("sequential", options{Loss: loss.CrossEntropy}) }
+func init() { model.Register("sequential", options{Options: loss.Options{Loss: loss.CrossEntropy}}) }
 
 const maxLayers = 4096
 
 type options struct {
 	Layers []layer.Spec `json:"layers" help:"the layers, from input to output"`
-	Loss   loss.Name    `json:"loss" help:"cross_entropy for classes, or mse for numbers"`
+	loss.Options
 }
-
-func (o options) Task() data.Task { return o.Loss.Task() }
 
 func (o options) Validate() error {
 	switch n := len(o.Layers); {
@@ -32,7 +30,7 @@ func (o options) Validate() error {
 	case n > maxLayers:
 		return option.At("layers", fmt.Errorf("the model has %d layers, and the limit is %d: use fewer", n, maxLayers))
 	}
-	return nil
+	return o.Check()
 }
 
 func (o options) Build(env model.Env) (model.Model, error) {
@@ -43,7 +41,10 @@ func (o options) Build(env model.Env) (model.Model, error) {
 	if err != nil {
 		return nil, option.At("layers", err)
 	}
-	judge := o.Loss.Build(env.Schema)
+	judge, err := o.NewLoss(env.Schema)
+	if err != nil {
+		return nil, err
+	}
 	outputs, each := judge.Outputs()
 	if len(chain.Parameters()) == 0 {
 		return nil, option.At("layers", fmt.Errorf("no layer has weights to learn: end the list with `dense: %d`", outputs))
@@ -61,6 +62,9 @@ func (o options) Build(env model.Env) (model.Model, error) {
 func (o options) cure(outputs int, got []int) string {
 	cure := fmt.Sprintf("end the list with `dense: %d`", outputs)
 	if o.Task() == data.Classification && slices.Equal(got, []int{1}) {
+		if outputs == 2 {
+			return cure + ", or set `loss: binary_cross_entropy` to use one logit"
+		}
 		cure += ", or set `loss: mse` to predict a number"
 	}
 	return cure

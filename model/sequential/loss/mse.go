@@ -6,7 +6,10 @@ import (
 )
 
 // squaredError is nn.MSELoss. A row's loss is the mean over its targets, so a batch's is the mean over all elements.
-type squaredError struct{ width int }
+type squaredError struct {
+	plain
+	width int
+}
 
 func (s squaredError) Outputs() (int, string) { return s.width, "target" }
 
@@ -18,3 +21,5 @@ func (s squaredError) Compare(set *data.Set, rows []int, outputs []float32, loss
 	}
 	vec.Scale(grad, 2/float32(s.width))
 }
+
+func (s squaredError) Curve(dst, _, v []float32) { vec.ScaleTo(dst, v, 2/float32(s.width)) }
