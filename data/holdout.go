@@ -13,6 +13,9 @@ import (
 // holdOut splits a part into rows for training and for evaluation, each in their
 // first order. Every class gives its share, but keeps at least one row for training.
 func holdOut(p *part, share float64, seed uint64) ([]selection, error) {
+	if p.holdOut != nil {
+		return p.holdOut(share)
+	}
 	classOf := func(row int) int {
 		if p.classes == nil {
 			return 0

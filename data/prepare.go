@@ -20,7 +20,7 @@ import (
 )
 
 // readerVersion rises whenever the same sources would be prepared into another file.
-const readerVersion = 1
+const readerVersion = 2
 
 // reader is what a kind of source adds to Prepare, which does the rest: classes,
 // holdout, the scaling of labels and the prepared file.
@@ -33,8 +33,11 @@ type reader interface {
 }
 
 func newReader(s *Source, task Task, scratch *scratch) reader {
-	if s.Table != "" {
+	switch {
+	case s.Table != "":
 		return &tableReader{task: task, scratch: scratch}
+	case s.Text != "":
+		return &textReader{context: s.Context, scratch: scratch}
 	}
 	return &idxReader{task: task, scratch: scratch}
 }
@@ -51,9 +54,13 @@ type part struct {
 	width   int
 
 	// label returns a row's label values or, for classification, its one index into classes.
+	// It is nil unless the task is supervised.
 	label     func(row int) []float64
 	classes   []string
 	labelFile string
+
+	// holdOut is set by a reader whose rows are not held out at random.
+	holdOut func(share float64) ([]selection, error)
 }
 
 // selection is the rows of a part that make one Set.
@@ -67,10 +74,7 @@ type selection struct {
 // depends on the rows read and not on paths, compression or a table's dialect.
 // Sources that were prepared before are only hashed.
 func (c *Cache) Prepare(ctx context.Context, spec Spec, task Task) (id string, err error) {
-	if task != Classification && task != Regression {
-		return "", fmt.Errorf("unknown task %q", task)
-	}
-	if err := spec.Validate(); err != nil {
+	if err := cmp.Or(spec.Validate(), spec.suits(task)); err != nil {
 		return "", err
 	}
 	recipe, err := recipeOf(ctx, spec, task)
@@ -93,7 +97,7 @@ func (c *Cache) Prepare(ctx context.Context, spec Spec, task Task) (id string, e
 // recipeOf names a note by everything that the prepared file depends on.
 func recipeOf(ctx context.Context, spec Spec, task Task) (string, error) {
 	hash := xxh3.New()
-	_, _ = fmt.Fprintln(hash, formatVersion, readerVersion, task, spec.Holdout, spec.SplitSeed)
+	_, _ = fmt.Fprintln(hash, formatVersion, readerVersion, task, spec.Holdout, spec.SplitSeed, spec.Augment)
 	for i, original := range spec.sources() {
 		s := *original
 		for _, file := range s.files() {
@@ -103,7 +107,7 @@ func recipeOf(ctx context.Context, spec Spec, task Task) (string, error) {
 			}
 			*file.path = sumText(sum)
 		}
-		_, _ = fmt.Fprintf(hash, "%q\n", s)
+		_, _ = fmt.Fprintf(hash, "%#v\n", s)
 	}
 	return sumText(hash.Sum128()) + recipeSuffix, nil
 }
@@ -119,11 +123,14 @@ func (c *Cache) build(ctx context.Context, spec Spec, task Task) (string, error)
 		if err != nil {
 			return "", option.At(sourceKeys[i], err)
 		}
-		sets = append(sets, selection{p, p.rows, p.all})
+		sets = append(sets, p.whole())
 		unlabeled += p.unlabeled
 	}
 
-	schema := &Schema{Task: task, Targets: len(sets[0].label(0)), LabelScale: 1}
+	schema := &Schema{Task: task, LabelScale: 1}
+	if task.Supervised() {
+		schema.Targets = len(sets[0].label(0))
+	}
 	var err error
 	if task == Classification {
 		if schema.Classes, err = numberClasses(sets); err != nil {
@@ -144,14 +151,25 @@ func (c *Cache) build(ctx context.Context, spec Spec, task Task) (string, error)
 	if err := reader.fit(schema, sets[0].indexes); err != nil {
 		return "", option.At("train", err)
 	}
+	if augment := spec.Augment; augment != nil && *augment != (Augment{}) {
+		if err := augment.check(schema.Shape); err != nil {
+			return "", option.At("augment", err)
+		}
+		schema.Augment = augment
+	}
+	if err := schema.Validate(); err != nil {
+		return "", option.At("train", err)
+	}
 	return c.store(false, func(w io.Writer) error {
 		return cmp.Or(writePrepared(w, schema, sets, unlabeled), ctx.Err())
 	})
 }
 
-func (p *part) all(yield func(int) bool) {
-	for row := 0; row < p.rows && yield(row); row++ {
-	}
+func (p *part) whole() selection {
+	return selection{p, p.rows, func(yield func(int) bool) {
+		for row := 0; row < p.rows && yield(row); row++ {
+		}
+	}}
 }
 
 // untilDone cuts rows short when ctx ends. The caller must then discard its result.
@@ -171,6 +189,9 @@ func writePrepared(w io.Writer, schema *Schema, sets []selection, unlabeled int)
 	for i, set := range sets {
 		infos[i] = tensor.Info{Name: sourceKeys[i] + ".labels", Type: labelType(schema.Task), Shape: []int{set.count, schema.Targets}}
 		infos[len(sets)+i] = tensor.Info{Name: sourceKeys[i] + ".inputs", Type: set.element, Shape: []int{set.count, set.width}}
+	}
+	if !schema.Task.Supervised() {
+		infos = infos[len(sets):]
 	}
 	if _, err := w.Write(safetensors.AppendHeader(nil, infos, map[string]string{
 		keyVersion:   strconv.Itoa(formatVersion),
@@ -192,7 +213,11 @@ func writePrepared(w io.Writer, schema *Schema, sets []selection, unlabeled int)
 		return raw.Bytes(targets)
 	}
 	input := func(p *part, row int) []byte { return p.input(row) }
-	for _, stored := range []func(*part, int) []byte{label, input} {
+	sections := []func(*part, int) []byte{label, input}
+	if !schema.Task.Supervised() {
+		sections = sections[1:]
+	}
+	for _, stored := range sections {
 		for _, set := range sets {
 			for row := range set.indexes {
 				if _, err := w.Write(stored(set.part, row)); err != nil {

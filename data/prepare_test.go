@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -66,7 +67,7 @@ func TestStatisticsComeFromTrainingRows(t *testing.T) {
 func TestTheExampleHasAFixedID(t *testing.T) {
 	spec := Spec{Train: Source{Table: "data/digits.csv.gz", Label: "digit"}, Holdout: 0.2}
 	spec.Resolve("../examples")
-	if id := must(newCache(t).Prepare(t.Context(), spec, Classification)); id != "0c8e038ae1707b1499ef1d7724faa529cf11d177700456ae6c420f98b68c0762" {
+	if id := must(newCache(t).Prepare(t.Context(), spec, Classification)); id != "ad2e13ebc69a511c5e277ff2b6a62e531cff862dc636f3c2455d303e5c14505d" {
 		t.Errorf("the id is %s", id)
 	}
 }
@@ -144,14 +145,14 @@ func TestPrepareCancelledAtAnyPointLeavesNothingWrong(t *testing.T) {
 func TestSpecRefusals(t *testing.T) {
 	table, arrays := Source{Table: "t", Label: "y"}, Source{Inputs: "x", Labels: "y"}
 	for want, spec := range map[string]Spec{
-		"train: name the data":  {},
-		"needs `label`":         {Train: Source{Table: "t"}},
-		"train.labels: ":        {Train: Source{Table: "t", Labels: "y"}},
-		"go with `table`":       {Train: Source{Inputs: "x", Label: "y"}},
-		"eval: IDX data needs":  {Train: arrays, Eval: &Source{Inputs: "x"}},
-		"holdout: give":         {Train: table, Eval: &table, Holdout: 0.1},
-		"eval: must be of the ": {Train: table, Eval: &arrays},
+		"train: name the data":       {},
+		"needs `label`":              {Train: Source{Table: "t"}},
+		"train.labels: ":             {Train: Source{Table: "t", Labels: "y"}},
+		"goes with `table`":          {Train: Source{Inputs: "x", Label: "y"}},
+		"eval: the model needs both": {Train: arrays, Eval: &Source{Inputs: "x"}},
+		"holdout: give":              {Train: table, Eval: &table, Holdout: 0.1},
+		"eval: must be of the ":      {Train: table, Eval: &arrays},
 	} {
-		wantError(t, spec.Validate(), want)
+		wantError(t, cmp.Or(spec.Validate(), spec.suits(Classification)), want)
 	}
 }

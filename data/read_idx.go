@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -30,6 +31,11 @@ func (r *idxReader) read(ctx context.Context, from *Source) (*part, error) {
 		return nil, option.At("inputs", err)
 	}
 	defer inputs.Close()
+	if !r.task.Supervised() {
+		r.inputs = cmp.Or(r.inputs, inputs)
+		p := &part{rows: inputs.Rows, width: inputs.Width}
+		return p, option.At("inputs", r.readInputs(p, inputs))
+	}
 	labels, err := idx.Open(ctx, from.Labels)
 	if err != nil {
 		return nil, option.At("labels", err)
@@ -111,7 +117,7 @@ func (r *idxReader) readLabels(p *part, f *idx.File) error {
 }
 
 func (r *idxReader) fit(schema *Schema, _ iter.Seq[int]) error {
-	schema.Shape = r.inputs.Shape
+	schema.Source, schema.Shape, schema.Bytes = Array, r.inputs.Shape, r.inputs.Bytes
 	if rank := len(schema.Shape); rank == 0 || rank == 2 { // a lone value, or an image with one channel
 		schema.Shape = append([]int{1}, schema.Shape...)
 	}

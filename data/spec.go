@@ -7,7 +7,11 @@ package data
 
 import (
 	"errors"
+	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/option"
 )
@@ -19,18 +23,24 @@ type Task string
 const (
 	Classification Task = "classification"
 	Regression     Task = "regression"
+	NextToken      Task = "next_token"   // each token of a text is the label of those before it
+	Unsupervised   Task = "unsupervised" // labels may be named, but are not read
 )
+
+// Supervised reports whether the task's rows come with labels.
+func (t Task) Supervised() bool { return t == Classification || t == Regression }
 
 // Spec is the `data` key of a job file.
 type Spec struct {
-	Train     Source  `json:"train" help:"the rows to learn from"`
-	Eval      *Source `json:"eval" help:"the rows to evaluate on"`
-	Holdout   float64 `json:"holdout" range:"[0,1)" help:"the share of train to set aside for evaluation"`
-	SplitSeed uint64  `json:"split_seed" help:"picks the rows that holdout sets aside"`
-	Shuffle   bool    `json:"shuffle" help:"visit the rows in a new order each epoch"`
+	Train     Source   `json:"train" help:"the rows to learn from"`
+	Eval      *Source  `json:"eval" help:"the rows to evaluate on"`
+	Holdout   float64  `json:"holdout" range:"[0,1)" help:"the share of train to set aside for evaluation"`
+	SplitSeed uint64   `json:"split_seed" help:"picks the rows that holdout sets aside"`
+	Shuffle   bool     `json:"shuffle" help:"visit the rows in a new order each epoch"`
+	Augment   *Augment `json:"augment" help:"vary the training images from step to step"`
 }
 
-// Source names some rows: either Inputs and Labels, or Table and the keys after it.
+// Source names some rows: one of Inputs, Table and Text, with the keys that follow it.
 type Source struct {
 	Inputs string `json:"inputs,omitempty" help:"an IDX file of inputs"`
 	Labels string `json:"labels,omitempty" help:"an IDX file of their labels"`
@@ -41,6 +51,10 @@ type Source struct {
 	Categorical []string `json:"categorical,omitempty" help:"columns that hold categories, whatever they look like"`
 	Decimal     string   `json:"decimal,omitempty" oneof:"point comma" help:"the decimal mark, if the file does not show it"`
 	Dates       string   `json:"dates,omitempty" oneof:"month_first day_first" help:"how to read 01/02/2024, if the file does not show it"`
+	Shape       []int    `json:"shape,omitempty" range:"[1,1e5]" help:"read the columns as the pixels of an image: [height, width] or [channels, height, width]"`
+
+	Text    string `json:"text,omitempty" help:"a text, whose bytes are the tokens"`
+	Context int    `json:"context,omitempty" range:"[1,65536]" help:"how many tokens the model sees at once"`
 }
 
 // DefaultSpec returns the defaults, over which a job file is decoded.
@@ -67,14 +81,38 @@ func (s *Spec) Validate() error {
 	switch {
 	case !(s.Holdout >= 0 && s.Holdout < 1):
 		return keyError("holdout", "must be at least 0 and below 1")
-	case s.Train.Table != "" && s.Train.Label == "":
-		return keyError("train", "a table needs `label`, the name of the column to predict")
+	case s.Train.Text != "" && s.Train.Context < 1:
+		return keyError("train", "a text needs `context`, the number of tokens that the model sees at once, such as 64")
+	case len(s.Train.Shape) == 1 || len(s.Train.Shape) > 3:
+		return option.At("train", keyError("shape", "give [height, width] or [channels, height, width]"))
 	case s.Eval == nil:
 		return nil
 	case s.Holdout > 0:
 		return keyError("holdout", "give `eval` or `holdout`, not both")
-	case (s.Eval.Table == "") != (s.Train.Table == ""):
-		return keyError("eval", "must be of the same kind as `train`: both tables, or both inputs and labels")
+	case s.Eval.kind().key != s.Train.kind().key:
+		return keyError("eval", "must be of the same kind as `train`, which has `"+s.Train.kind().key+"`")
+	case s.Eval.Context != 0 && s.Eval.Context != s.Train.Context, s.Eval.Shape != nil && !slices.Equal(s.Eval.Shape, s.Train.Shape):
+		return keyError("eval", "takes `context` and `shape` from `train`: remove them here")
+	}
+	return nil
+}
+
+// suits checks that the sources can serve the model's task.
+func (s *Spec) suits(task Task) error {
+	switch {
+	case !task.Supervised() && task != NextToken && task != Unsupervised:
+		return fmt.Errorf("unknown task %q", task)
+	case task == NextToken && s.Train.Text == "":
+		return keyError("train", "the model predicts the next token, so it needs a text: {text: FILE, context: 64}")
+	case task != NextToken && s.Train.Text != "":
+		return keyError("train", "a text needs a model that predicts the next token, such as `model: {name: gpt}`")
+	case task.Supervised() && s.Train.Table != "" && s.Train.Label == "":
+		return keyError("train", "a table needs `label`, the name of the column to predict")
+	}
+	for i, source := range s.sources() {
+		if task.Supervised() && source.Inputs != "" && source.Labels == "" {
+			return keyError(sourceKeys[i], "the model needs both `inputs` and `labels`")
+		}
 	}
 	return nil
 }
@@ -97,7 +135,7 @@ type sourceFile struct {
 // files returns the paths that are set.
 func (s *Source) files() []sourceFile {
 	var files []sourceFile
-	for _, file := range []sourceFile{{"inputs", &s.Inputs}, {"labels", &s.Labels}, {"table", &s.Table}} {
+	for _, file := range []sourceFile{{"inputs", &s.Inputs}, {"labels", &s.Labels}, {"table", &s.Table}, {"text", &s.Text}} {
 		if *file.path != "" {
 			files = append(files, file)
 		}
@@ -105,20 +143,50 @@ func (s *Source) files() []sourceFile {
 	return files
 }
 
+// sourceKind is the key that names a kind of source, and the keys that go with it.
+type sourceKind struct {
+	key    string
+	others []string
+}
+
+var sourceKinds = []sourceKind{
+	{"table", []string{"label", "ignore", "categorical", "decimal", "dates", "shape"}},
+	{"inputs", []string{"labels"}},
+	{"text", []string{"context"}},
+}
+
+func (s *Source) keys() []string {
+	keys, _ := option.Encode(s).(map[string]any)
+	return slices.Sorted(maps.Keys(keys))
+}
+
+func (s *Source) kind() sourceKind {
+	for _, kind := range sourceKinds {
+		if slices.Contains(s.keys(), kind.key) {
+			return kind
+		}
+	}
+	return sourceKind{}
+}
+
 func (s *Source) validate() error {
+	own := s.kind()
 	switch {
-	case len(s.files()) == 0:
-		return errors.New("name the data, as {table: FILE, label: COLUMN} or {inputs: FILE, labels: FILE}")
+	case own.key == "":
+		return errors.New("name the data, as {table: FILE, label: COLUMN}, {inputs: FILE, labels: FILE} or {text: FILE, context: 64}")
 	case s.Table != "" && s.Labels != "":
 		return keyError("labels", "a table holds its own labels: name their column with `label`")
-	case s.Table != "" && s.Inputs != "":
-		return keyError("inputs", "give `table` or `inputs`, not both")
-	case s.Table != "":
-		return nil
-	case s.Label+s.Decimal+s.Dates != "" || len(s.Ignore)+len(s.Categorical) > 0:
-		return errors.New("`label`, `ignore`, `categorical`, `decimal` and `dates` go with `table`; IDX files take `inputs` and `labels`")
-	case s.Inputs == "" || s.Labels == "":
-		return errors.New("IDX data needs both `inputs` and `labels`")
+	}
+	for _, key := range s.keys() {
+		for _, other := range sourceKinds {
+			switch {
+			case other.key == own.key:
+			case key == other.key:
+				return keyError(key, fmt.Sprintf("give `%s` or `%s`, not both", own.key, key))
+			case slices.Contains(other.others, key):
+				return keyError(key, fmt.Sprintf("goes with `%s`; `%s` takes %s", other.key, own.key, strings.Join(own.others, ", ")))
+			}
+		}
 	}
 	return nil
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/zeebo/xxh3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/lockstep/lockstep/internal/ctxio"
 )
@@ -77,6 +79,21 @@ func Open(ctx context.Context, path string) (*File, error) {
 	}
 	f.content = ctxio.Reader(ctx, f.content)
 	return f, nil
+}
+
+// OpenText opens a file as UTF-8, whichever encoding its byte-order mark names.
+func OpenText(ctx context.Context, path string) (*Text, error) {
+	f, err := Open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	return &Text{transform.NewReader(f, unicode.BOMOverride(transform.Nop)), f.Close}, nil
+}
+
+// Text is an open text file.
+type Text struct {
+	io.Reader
+	Close func()
 }
 
 func (f *File) Read(p []byte) (int, error) {

@@ -15,8 +15,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"golang.org/x/text/unicode/norm"
 	"golang.org/x/text/width"
 
@@ -36,6 +34,8 @@ const notUTF8 = `is not UTF-8 text: save the table as "CSV UTF-8"`
 type Options struct {
 	// Label names the label column. The header is the row that has this name in it.
 	Label string
+	// Unlabeled reads every row, and no label. Label then only helps to find the header, and may be empty.
+	Unlabeled bool
 	// Decimal and Dates may be empty, for a file that shows them.
 	Decimal, Dates string
 }
@@ -45,7 +45,7 @@ type File struct {
 	Path string
 	// Names has each column's name. One with none is called "column N", counting from 1.
 	Names []string
-	// Label is the index of the label column.
+	// Label is the index of the label column, or -1.
 	Label int
 
 	options Options
@@ -90,6 +90,9 @@ func Open(ctx context.Context, path string, options Options) (*File, error) {
 	if err := f.nameColumns(); err != nil {
 		return nil, option.At("table", err)
 	}
+	if f.Label = -1; options.Unlabeled {
+		return f, nil
+	}
 	var err error
 	if f.Label, err = f.Find(options.Label); err != nil {
 		return nil, option.At("label", err)
@@ -97,21 +100,12 @@ func Open(ctx context.Context, path string, options Options) (*File, error) {
 	return f, nil
 }
 
-// text opens the file as UTF-8.
-func (f *File) text(ctx context.Context) (r io.Reader, done func(), err error) {
-	file, err := source.Open(ctx, f.Path)
-	if err != nil {
-		return nil, nil, err
-	}
-	return transform.NewReader(file, unicode.BOMOverride(transform.Nop)), file.Close, nil
-}
-
 func (f *File) seekHeader(ctx context.Context, separator byte) error {
-	text, done, err := f.text(ctx)
+	text, err := source.OpenText(ctx, f.Path)
 	if err != nil {
 		return err
 	}
-	defer done()
+	defer text.Close()
 	s, label := newScanner(text, separator, 1), fold(f.options.Label)
 	var fullest candidate
 	for s.nextLine <= headerRows && s.offset < maxRowBytes {
@@ -129,7 +123,7 @@ func (f *File) seekHeader(ctx context.Context, separator byte) error {
 			return err
 		}
 		row := candidate{separator: separator, filled: filled(s.cells), line: s.line, nextLine: s.nextLine, end: s.offset}
-		row.label = slices.IndexFunc(s.cells, func(cell []byte) bool { return fold(string(cell)) == label })
+		row.label = slices.IndexFunc(s.cells, func(cell []byte) bool { return label != "" && fold(string(cell)) == label })
 		if fullest.filled >= max(row.filled, 3) {
 			row.below = fullest.line
 		}

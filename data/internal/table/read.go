@@ -64,13 +64,18 @@ func (f *File) Read(ctx context.Context, columns []Column, spool Spool) (*Rows, 
 	if errors.Is(err, errGuess) {
 		rows, err = f.attempt(ctx, columns, spool, 0)
 	}
-	if err == nil && rows.Count == 0 {
+	if err == nil && rows.Count == 0 && f.Label < 0 {
+		return nil, fmt.Errorf("%s has no row below its header (line %d)", f.Path, f.header.line)
+	} else if err == nil && rows.Count == 0 {
 		return nil, fmt.Errorf("%s has no row with a label in column %q below its header (line %d)", f.Path, f.Names[f.Label], f.header.line)
 	}
 	return rows, err
 }
 
 func (f *File) labelKind(columns []Column) Kind {
+	if f.Label < 0 {
+		return Category
+	}
 	return columns[slices.IndexFunc(columns, func(c Column) bool { return c.Index == f.Label })].Kind
 }
 

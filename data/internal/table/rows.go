@@ -8,6 +8,8 @@ import (
 	"io"
 	"regexp"
 	"slices"
+
+	"github.com/lockstep/lockstep/data/internal/source"
 )
 
 // totalsRow matches the first cell of a spreadsheet's closing row of sums.
@@ -44,11 +46,11 @@ var errEnough = errors.New("enough rows")
 // eachRow calls use with each row that has a label, and counts the others, blank ones aside.
 // A row has a cell for each of Names. label is how the label column is read.
 func (f *File) eachRow(ctx context.Context, label Kind, use func(line int, cells [][]byte) error) (unlabeled int, err error) {
-	text, done, err := f.text(ctx)
+	text, err := source.OpenText(ctx, f.Path)
 	if err != nil {
 		return 0, err
 	}
-	defer done()
+	defer text.Close()
 	if _, err := io.CopyN(io.Discard, text, f.header.end); err != nil {
 		return 0, fmt.Errorf("%s changed while it was being read: %w", f.Path, err)
 	}
@@ -72,7 +74,7 @@ func (f *File) eachRow(ctx context.Context, label Kind, use func(line int, cells
 		if err := f.checkRow(s, firstWidth); err != nil {
 			return 0, err
 		}
-		if cell := s.cells[f.Label]; isMissing(cell) || label == Number && isMissingNumber(cell) {
+		if f.Label >= 0 && (isMissing(s.cells[f.Label]) || label == Number && isMissingNumber(s.cells[f.Label])) {
 			unlabeled++
 			continue
 		}
@@ -112,8 +114,8 @@ func (f *File) checkRow(s *scanner, firstWidth int) error {
 			return f.errorAt(example{s.line, column, string(cell)}, "is in a column with no name: name the column, or leave it out with `ignore: [%s]`", f.Names[column])
 		}
 	}
-	if cell := s.cells[f.Label]; bytes.Equal(cell, f.header.cells[f.Label]) && slices.EqualFunc(s.cells[:want], f.header.cells, bytes.Equal) {
-		return f.errorAt(example{s.line, f.Label, string(cell)}, "repeats the header: remove the line")
+	if slices.EqualFunc(s.cells[:want], f.header.cells, bytes.Equal) {
+		return f.errorAt(example{s.line, 0, string(s.cells[0])}, "repeats the header: remove the line")
 	}
 	return nil
 }
