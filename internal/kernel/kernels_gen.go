@@ -21,6 +21,13 @@ func AddOverRoot(dst []float32, a float32, x, square []float32, eps float32) {
 	dispatchAddOverRoot(dst, a, x, square, eps)
 }
 
+// AddRows adds the rows of x to total, one after another.
+func AddRows(total, x []float32, width int) {
+	checkWidth("AddRows", len(x), width)
+	checkLength("AddRows", "total", len(total), width)
+	dispatchAddRows(total, x, width)
+}
+
 // AddScalar sets dst += a.
 func AddScalar(dst []float32, a float32) {
 	dispatchAddScalar(dst, a)
@@ -36,6 +43,16 @@ func AddScaled(dst []float32, a float32, x []float32) {
 func AddScaledSign(dst []float32, a float32, x []float32) {
 	checkLength("AddScaledSign", "x", len(x), len(dst))
 	dispatchAddScaledSign(dst, a, x)
+}
+
+// AttentionGrad turns scores into probabilities, and grad from their gradient into that of the scores.
+// Mean is each row's mean of grad, weighted by the probabilities.
+func AttentionGrad(scores, grad, logSumExp, mean []float32, width int) {
+	checkWidth("AttentionGrad", len(scores), width)
+	checkLength("AttentionGrad", "grad", len(grad), len(scores))
+	checkLength("AttentionGrad", "logSumExp", len(logSumExp), len(scores)/width)
+	checkLength("AttentionGrad", "mean", len(mean), len(scores)/width)
+	dispatchAttentionGrad(scores, grad, logSumExp, mean, width)
 }
 
 // Blend sets dst = a*dst + b*x, and denormal results to 0: one step of a moving average.
@@ -65,6 +82,19 @@ func Div(dst, x []float32) {
 func Dot(x, y []float32) float64 {
 	checkLength("Dot", "y", len(y), len(x))
 	return dispatchDot(x, y)
+}
+
+// ELU sets y = above*x where x > 0 and below*(e**x - 1) elsewhere, and slope to its derivative.
+func ELU(y, slope, x []float32, above, below float32) {
+	checkLength("ELU", "slope", len(slope), len(y))
+	checkLength("ELU", "x", len(x), len(y))
+	dispatchELU(y, slope, x, above, below)
+}
+
+// ELUBend sets dst to ELU's second derivative at x.
+func ELUBend(dst, x []float32, below float32) {
+	checkLength("ELUBend", "x", len(x), len(dst))
+	dispatchELUBend(dst, x, below)
 }
 
 // Exp sets dst = e**x, within 2 ulp.
@@ -124,9 +154,99 @@ func FromBytes(dst []float32, src []uint8) {
 	dispatchFromBytes(dst, src)
 }
 
+// GELU sets y = x * Φ(x), and slope to its derivative.
+func GELU(y, slope, x []float32) {
+	checkLength("GELU", "slope", len(slope), len(y))
+	checkLength("GELU", "x", len(x), len(y))
+	dispatchGELU(y, slope, x)
+}
+
+// GELUBend sets dst to GELU's second derivative at x.
+func GELUBend(dst, x []float32) {
+	checkLength("GELUBend", "x", len(x), len(dst))
+	dispatchGELUBend(dst, x)
+}
+
+// InverseRoot sets dst = 1 / sqrt(a*x + eps).
+func InverseRoot(dst, x []float32, a, eps float32) {
+	checkLength("InverseRoot", "x", len(x), len(dst))
+	dispatchInverseRoot(dst, x, a, eps)
+}
+
 // LargestSize returns the largest |x|, counting NaN as +Inf, or -Inf if x is empty.
 func LargestSize(x []float32) float32 {
 	return dispatchLargestSize(x)
+}
+
+// LayerNorm sets dst to normalized x, times weight, plus bias.
+func LayerNorm(dst, x, mean, scale, weight, bias []float32, width int) {
+	checkWidth("LayerNorm", len(dst), width)
+	checkLength("LayerNorm", "x", len(x), len(dst))
+	checkLength("LayerNorm", "mean", len(mean), len(dst)/width)
+	checkLength("LayerNorm", "scale", len(scale), len(dst)/width)
+	checkLength("LayerNorm", "weight", len(weight), width)
+	checkLength("LayerNorm", "bias", len(bias), width)
+	dispatchLayerNorm(dst, x, mean, scale, weight, bias, width)
+}
+
+// LayerNormGrad sets dst to the gradient of x. Level and tilt are LayerNormSums's, over -width.
+func LayerNormGrad(dst, grad, x, mean, scale, weight, level, tilt []float32, width int) {
+	checkWidth("LayerNormGrad", len(dst), width)
+	checkLength("LayerNormGrad", "grad", len(grad), len(dst))
+	checkLength("LayerNormGrad", "x", len(x), len(dst))
+	checkLength("LayerNormGrad", "mean", len(mean), len(dst)/width)
+	checkLength("LayerNormGrad", "scale", len(scale), len(dst)/width)
+	checkLength("LayerNormGrad", "weight", len(weight), width)
+	checkLength("LayerNormGrad", "level", len(level), len(dst)/width)
+	checkLength("LayerNormGrad", "tilt", len(tilt), len(dst)/width)
+	dispatchLayerNormGrad(dst, grad, x, mean, scale, weight, level, tilt, width)
+}
+
+// LayerNormLearn adds each row's terms to the gradients of the weight and the bias.
+func LayerNormLearn(weightGrad, biasGrad, grad, x, mean, scale []float32, width int) {
+	checkWidth("LayerNormLearn", len(grad), width)
+	checkLength("LayerNormLearn", "weightGrad", len(weightGrad), width)
+	checkLength("LayerNormLearn", "biasGrad", len(biasGrad), width)
+	checkLength("LayerNormLearn", "x", len(x), len(grad))
+	checkLength("LayerNormLearn", "mean", len(mean), len(grad)/width)
+	checkLength("LayerNormLearn", "scale", len(scale), len(grad)/width)
+	dispatchLayerNormLearn(weightGrad, biasGrad, grad, x, mean, scale, width)
+}
+
+// LayerNormSums sets each row's level to its sum of grad*weight, and its tilt to that of grad*weight times normalized x.
+func LayerNormSums(level, tilt, grad, x, mean, scale, weight []float32, width int) {
+	checkWidth("LayerNormSums", len(grad), width)
+	checkLength("LayerNormSums", "level", len(level), len(grad)/width)
+	checkLength("LayerNormSums", "tilt", len(tilt), len(grad)/width)
+	checkLength("LayerNormSums", "x", len(x), len(grad))
+	checkLength("LayerNormSums", "mean", len(mean), len(grad)/width)
+	checkLength("LayerNormSums", "scale", len(scale), len(grad)/width)
+	checkLength("LayerNormSums", "weight", len(weight), width)
+	dispatchLayerNormSums(level, tilt, grad, x, mean, scale, weight, width)
+}
+
+// Leak sets dst = above*values where x > 0, and to values times its column's below elsewhere.
+func Leak(dst, values, x, below []float32, above float32, width int) {
+	checkWidth("Leak", len(dst), width)
+	checkLength("Leak", "values", len(values), len(dst))
+	checkLength("Leak", "x", len(x), len(dst))
+	checkLength("Leak", "below", len(below), width)
+	dispatchLeak(dst, values, x, below, above, width)
+}
+
+// LeakTerms sets dst to 0 where x > 0, and to grad*values elsewhere.
+func LeakTerms(dst, grad, values, x []float32) {
+	checkLength("LeakTerms", "grad", len(grad), len(dst))
+	checkLength("LeakTerms", "values", len(values), len(dst))
+	checkLength("LeakTerms", "x", len(x), len(dst))
+	dispatchLeakTerms(dst, grad, values, x)
+}
+
+// LeakyReLU sets slope to 1 where x > 0 and to below elsewhere, and y = slope*x.
+func LeakyReLU(y, slope, x []float32, below float32) {
+	checkLength("LeakyReLU", "slope", len(slope), len(y))
+	checkLength("LeakyReLU", "x", len(x), len(y))
+	dispatchLeakyReLU(y, slope, x, below)
 }
 
 // Lerp sets dst += t*(x - dst): one step of a moving average with decay 1-t.
@@ -180,6 +300,14 @@ func ReLUGrad(dst, grad, y []float32) {
 	dispatchReLUGrad(dst, grad, y)
 }
 
+// RowDot sets total to each row's sum of x*y.
+func RowDot(total, x, y []float32, width int) {
+	checkWidth("RowDot", len(x), width)
+	checkLength("RowDot", "total", len(total), len(x)/width)
+	checkLength("RowDot", "y", len(y), len(x))
+	dispatchRowDot(total, x, y, width)
+}
+
 // RowExp sets dst = e**(x - top), and total to each row's sum of that.
 func RowExp(dst, total, x, top []float32, width int) {
 	checkWidth("RowExp", len(dst), width)
@@ -204,6 +332,21 @@ func RowScale(dst, x, scale []float32, width int) {
 	dispatchRowScale(dst, x, scale, width)
 }
 
+// RowSpread sets total to each row's sum of (x - mean)**2.
+func RowSpread(total, x, mean []float32, width int) {
+	checkWidth("RowSpread", len(x), width)
+	checkLength("RowSpread", "total", len(total), len(x)/width)
+	checkLength("RowSpread", "mean", len(mean), len(x)/width)
+	dispatchRowSpread(total, x, mean, width)
+}
+
+// RowSum sets total to the sum of each row of x.
+func RowSum(total, x []float32, width int) {
+	checkWidth("RowSum", len(x), width)
+	checkLength("RowSum", "total", len(total), len(x)/width)
+	dispatchRowSum(total, x, width)
+}
+
 // Scale sets dst *= a.
 func Scale(dst []float32, a float32) {
 	dispatchScale(dst, a)
@@ -219,6 +362,32 @@ func ScaleAdd(dst []float32, a float32, x []float32) {
 func ScaleTo(dst, x []float32, a float32) {
 	checkLength("ScaleTo", "x", len(x), len(dst))
 	dispatchScaleTo(dst, x, a)
+}
+
+// SiLU sets y = x * sigmoid(x), and slope to its derivative.
+func SiLU(y, slope, x []float32) {
+	checkLength("SiLU", "slope", len(slope), len(y))
+	checkLength("SiLU", "x", len(x), len(y))
+	dispatchSiLU(y, slope, x)
+}
+
+// SiLUBend sets dst to SiLU's second derivative at x.
+func SiLUBend(dst, x []float32) {
+	checkLength("SiLUBend", "x", len(x), len(dst))
+	dispatchSiLUBend(dst, x)
+}
+
+// Sigmoid sets dst = 1 / (1 + e**-x), within 3 ulp, and to 0 where x < -87.
+func Sigmoid(dst, x []float32) {
+	checkLength("Sigmoid", "x", len(x), len(dst))
+	dispatchSigmoid(dst, x)
+}
+
+// SigmoidGrad sets dst = grad * y * (1-y), for Sigmoid's output y.
+func SigmoidGrad(dst, grad, y []float32) {
+	checkLength("SigmoidGrad", "grad", len(grad), len(dst))
+	checkLength("SigmoidGrad", "y", len(y), len(dst))
+	dispatchSigmoidGrad(dst, grad, y)
 }
 
 // Sign sets dst to 1 where x > 0, to -1 where x < 0, and to x elsewhere.

@@ -29,6 +29,7 @@ const (
 	bytesParam
 	scalarParam
 	perRowParam
+	perColumnParam
 	widthParam
 )
 
@@ -83,8 +84,11 @@ func (d description) arguments(c trial, memory [][]byte) (args []reflect.Value, 
 	draw := valueMixes[c.values]
 	for i, p := range d.params {
 		n := c.rows * c.width
-		if p == perRowParam {
+		switch p {
+		case perRowParam:
 			n = c.rows
+		case perColumnParam:
+			n = c.width
 		}
 		var arg any
 		switch p {

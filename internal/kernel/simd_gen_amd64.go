@@ -55,6 +55,23 @@ func avx512AddOverRoot(dst []float32, a float32, x, square []float32, eps float3
 //go:noescape
 func avx2AddOverRoot(dst []float32, a float32, x, square []float32, eps float32)
 
+func dispatchAddRows(total, x []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512AddRows(total, x, width)
+	case AVX2:
+		avx2AddRows(total, x, width)
+	default:
+		portableAddRows(total, x, width)
+	}
+}
+
+//go:noescape
+func avx512AddRows(total, x []float32, width int)
+
+//go:noescape
+func avx2AddRows(total, x []float32, width int)
+
 func dispatchAddScalar(dst []float32, a float32) {
 	switch Active() {
 	case AVX512:
@@ -105,6 +122,23 @@ func avx512AddScaledSign(dst []float32, a float32, x []float32)
 
 //go:noescape
 func avx2AddScaledSign(dst []float32, a float32, x []float32)
+
+func dispatchAttentionGrad(scores, grad, logSumExp, mean []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512AttentionGrad(scores, grad, logSumExp, mean, width)
+	case AVX2:
+		avx2AttentionGrad(scores, grad, logSumExp, mean, width)
+	default:
+		portableAttentionGrad(scores, grad, logSumExp, mean, width)
+	}
+}
+
+//go:noescape
+func avx512AttentionGrad(scores, grad, logSumExp, mean []float32, width int)
+
+//go:noescape
+func avx2AttentionGrad(scores, grad, logSumExp, mean []float32, width int)
 
 func dispatchBlend(dst []float32, a, b float32, x []float32) {
 	switch Active() {
@@ -190,6 +224,40 @@ func avx512Dot(x, y []float32) float64
 
 //go:noescape
 func avx2Dot(x, y []float32) float64
+
+func dispatchELU(y, slope, x []float32, above, below float32) {
+	switch Active() {
+	case AVX512:
+		avx512ELU(y, slope, x, above, below)
+	case AVX2:
+		avx2ELU(y, slope, x, above, below)
+	default:
+		portableELU(y, slope, x, above, below)
+	}
+}
+
+//go:noescape
+func avx512ELU(y, slope, x []float32, above, below float32)
+
+//go:noescape
+func avx2ELU(y, slope, x []float32, above, below float32)
+
+func dispatchELUBend(dst, x []float32, below float32) {
+	switch Active() {
+	case AVX512:
+		avx512ELUBend(dst, x, below)
+	case AVX2:
+		avx2ELUBend(dst, x, below)
+	default:
+		portableELUBend(dst, x, below)
+	}
+}
+
+//go:noescape
+func avx512ELUBend(dst, x []float32, below float32)
+
+//go:noescape
+func avx2ELUBend(dst, x []float32, below float32)
 
 func dispatchExp(dst, x []float32) {
 	switch Active() {
@@ -327,6 +395,57 @@ func avx512FromBytes(dst []float32, src []uint8)
 //go:noescape
 func avx2FromBytes(dst []float32, src []uint8)
 
+func dispatchGELU(y, slope, x []float32) {
+	switch Active() {
+	case AVX512:
+		avx512GELU(y, slope, x)
+	case AVX2:
+		avx2GELU(y, slope, x)
+	default:
+		portableGELU(y, slope, x)
+	}
+}
+
+//go:noescape
+func avx512GELU(y, slope, x []float32)
+
+//go:noescape
+func avx2GELU(y, slope, x []float32)
+
+func dispatchGELUBend(dst, x []float32) {
+	switch Active() {
+	case AVX512:
+		avx512GELUBend(dst, x)
+	case AVX2:
+		avx2GELUBend(dst, x)
+	default:
+		portableGELUBend(dst, x)
+	}
+}
+
+//go:noescape
+func avx512GELUBend(dst, x []float32)
+
+//go:noescape
+func avx2GELUBend(dst, x []float32)
+
+func dispatchInverseRoot(dst, x []float32, a, eps float32) {
+	switch Active() {
+	case AVX512:
+		avx512InverseRoot(dst, x, a, eps)
+	case AVX2:
+		avx2InverseRoot(dst, x, a, eps)
+	default:
+		portableInverseRoot(dst, x, a, eps)
+	}
+}
+
+//go:noescape
+func avx512InverseRoot(dst, x []float32, a, eps float32)
+
+//go:noescape
+func avx2InverseRoot(dst, x []float32, a, eps float32)
+
 func dispatchLargestSize(x []float32) float32 {
 	switch Active() {
 	case AVX512:
@@ -343,6 +462,125 @@ func avx512LargestSize(x []float32) float32
 
 //go:noescape
 func avx2LargestSize(x []float32) float32
+
+func dispatchLayerNorm(dst, x, mean, scale, weight, bias []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512LayerNorm(dst, x, mean, scale, weight, bias, width)
+	case AVX2:
+		avx2LayerNorm(dst, x, mean, scale, weight, bias, width)
+	default:
+		portableLayerNorm(dst, x, mean, scale, weight, bias, width)
+	}
+}
+
+//go:noescape
+func avx512LayerNorm(dst, x, mean, scale, weight, bias []float32, width int)
+
+//go:noescape
+func avx2LayerNorm(dst, x, mean, scale, weight, bias []float32, width int)
+
+func dispatchLayerNormGrad(dst, grad, x, mean, scale, weight, level, tilt []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512LayerNormGrad(dst, grad, x, mean, scale, weight, level, tilt, width)
+	case AVX2:
+		avx2LayerNormGrad(dst, grad, x, mean, scale, weight, level, tilt, width)
+	default:
+		portableLayerNormGrad(dst, grad, x, mean, scale, weight, level, tilt, width)
+	}
+}
+
+//go:noescape
+func avx512LayerNormGrad(dst, grad, x, mean, scale, weight, level, tilt []float32, width int)
+
+//go:noescape
+func avx2LayerNormGrad(dst, grad, x, mean, scale, weight, level, tilt []float32, width int)
+
+func dispatchLayerNormLearn(weightGrad, biasGrad, grad, x, mean, scale []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512LayerNormLearn(weightGrad, biasGrad, grad, x, mean, scale, width)
+	case AVX2:
+		avx2LayerNormLearn(weightGrad, biasGrad, grad, x, mean, scale, width)
+	default:
+		portableLayerNormLearn(weightGrad, biasGrad, grad, x, mean, scale, width)
+	}
+}
+
+//go:noescape
+func avx512LayerNormLearn(weightGrad, biasGrad, grad, x, mean, scale []float32, width int)
+
+//go:noescape
+func avx2LayerNormLearn(weightGrad, biasGrad, grad, x, mean, scale []float32, width int)
+
+func dispatchLayerNormSums(level, tilt, grad, x, mean, scale, weight []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512LayerNormSums(level, tilt, grad, x, mean, scale, weight, width)
+	case AVX2:
+		avx2LayerNormSums(level, tilt, grad, x, mean, scale, weight, width)
+	default:
+		portableLayerNormSums(level, tilt, grad, x, mean, scale, weight, width)
+	}
+}
+
+//go:noescape
+func avx512LayerNormSums(level, tilt, grad, x, mean, scale, weight []float32, width int)
+
+//go:noescape
+func avx2LayerNormSums(level, tilt, grad, x, mean, scale, weight []float32, width int)
+
+func dispatchLeak(dst, values, x, below []float32, above float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512Leak(dst, values, x, below, above, width)
+	case AVX2:
+		avx2Leak(dst, values, x, below, above, width)
+	default:
+		portableLeak(dst, values, x, below, above, width)
+	}
+}
+
+//go:noescape
+func avx512Leak(dst, values, x, below []float32, above float32, width int)
+
+//go:noescape
+func avx2Leak(dst, values, x, below []float32, above float32, width int)
+
+func dispatchLeakTerms(dst, grad, values, x []float32) {
+	switch Active() {
+	case AVX512:
+		avx512LeakTerms(dst, grad, values, x)
+	case AVX2:
+		avx2LeakTerms(dst, grad, values, x)
+	default:
+		portableLeakTerms(dst, grad, values, x)
+	}
+}
+
+//go:noescape
+func avx512LeakTerms(dst, grad, values, x []float32)
+
+//go:noescape
+func avx2LeakTerms(dst, grad, values, x []float32)
+
+func dispatchLeakyReLU(y, slope, x []float32, below float32) {
+	switch Active() {
+	case AVX512:
+		avx512LeakyReLU(y, slope, x, below)
+	case AVX2:
+		avx2LeakyReLU(y, slope, x, below)
+	default:
+		portableLeakyReLU(y, slope, x, below)
+	}
+}
+
+//go:noescape
+func avx512LeakyReLU(y, slope, x []float32, below float32)
+
+//go:noescape
+func avx2LeakyReLU(y, slope, x []float32, below float32)
 
 func dispatchLerp(dst, x []float32, t float32) {
 	switch Active() {
@@ -480,6 +718,23 @@ func avx512ReLUGrad(dst, grad, y []float32)
 //go:noescape
 func avx2ReLUGrad(dst, grad, y []float32)
 
+func dispatchRowDot(total, x, y []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512RowDot(total, x, y, width)
+	case AVX2:
+		avx2RowDot(total, x, y, width)
+	default:
+		portableRowDot(total, x, y, width)
+	}
+}
+
+//go:noescape
+func avx512RowDot(total, x, y []float32, width int)
+
+//go:noescape
+func avx2RowDot(total, x, y []float32, width int)
+
 func dispatchRowExp(dst, total, x, top []float32, width int) {
 	switch Active() {
 	case AVX512:
@@ -531,6 +786,40 @@ func avx512RowScale(dst, x, scale []float32, width int)
 //go:noescape
 func avx2RowScale(dst, x, scale []float32, width int)
 
+func dispatchRowSpread(total, x, mean []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512RowSpread(total, x, mean, width)
+	case AVX2:
+		avx2RowSpread(total, x, mean, width)
+	default:
+		portableRowSpread(total, x, mean, width)
+	}
+}
+
+//go:noescape
+func avx512RowSpread(total, x, mean []float32, width int)
+
+//go:noescape
+func avx2RowSpread(total, x, mean []float32, width int)
+
+func dispatchRowSum(total, x []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512RowSum(total, x, width)
+	case AVX2:
+		avx2RowSum(total, x, width)
+	default:
+		portableRowSum(total, x, width)
+	}
+}
+
+//go:noescape
+func avx512RowSum(total, x []float32, width int)
+
+//go:noescape
+func avx2RowSum(total, x []float32, width int)
+
 func dispatchScale(dst []float32, a float32) {
 	switch Active() {
 	case AVX512:
@@ -581,6 +870,74 @@ func avx512ScaleTo(dst, x []float32, a float32)
 
 //go:noescape
 func avx2ScaleTo(dst, x []float32, a float32)
+
+func dispatchSiLU(y, slope, x []float32) {
+	switch Active() {
+	case AVX512:
+		avx512SiLU(y, slope, x)
+	case AVX2:
+		avx2SiLU(y, slope, x)
+	default:
+		portableSiLU(y, slope, x)
+	}
+}
+
+//go:noescape
+func avx512SiLU(y, slope, x []float32)
+
+//go:noescape
+func avx2SiLU(y, slope, x []float32)
+
+func dispatchSiLUBend(dst, x []float32) {
+	switch Active() {
+	case AVX512:
+		avx512SiLUBend(dst, x)
+	case AVX2:
+		avx2SiLUBend(dst, x)
+	default:
+		portableSiLUBend(dst, x)
+	}
+}
+
+//go:noescape
+func avx512SiLUBend(dst, x []float32)
+
+//go:noescape
+func avx2SiLUBend(dst, x []float32)
+
+func dispatchSigmoid(dst, x []float32) {
+	switch Active() {
+	case AVX512:
+		avx512Sigmoid(dst, x)
+	case AVX2:
+		avx2Sigmoid(dst, x)
+	default:
+		portableSigmoid(dst, x)
+	}
+}
+
+//go:noescape
+func avx512Sigmoid(dst, x []float32)
+
+//go:noescape
+func avx2Sigmoid(dst, x []float32)
+
+func dispatchSigmoidGrad(dst, grad, y []float32) {
+	switch Active() {
+	case AVX512:
+		avx512SigmoidGrad(dst, grad, y)
+	case AVX2:
+		avx2SigmoidGrad(dst, grad, y)
+	default:
+		portableSigmoidGrad(dst, grad, y)
+	}
+}
+
+//go:noescape
+func avx512SigmoidGrad(dst, grad, y []float32)
+
+//go:noescape
+func avx2SigmoidGrad(dst, grad, y []float32)
 
 func dispatchSign(dst, x []float32) {
 	switch Active() {

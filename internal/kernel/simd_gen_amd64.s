@@ -13,38 +13,56 @@ DATA constants<>+28(SB)/4, $0x00000007
 DATA constants<>+32(SB)/4, $0x7fffffff
 DATA constants<>+36(SB)/4, $0x3f800000
 DATA constants<>+40(SB)/4, $0x80000000
-DATA constants<>+44(SB)/4, $0x00800000
-DATA constants<>+48(SB)/4, $0x42b20000
-DATA constants<>+52(SB)/4, $0xc2d00000
-DATA constants<>+56(SB)/4, $0x3fb8aa3b
-DATA constants<>+60(SB)/4, $0x4b400000
-DATA constants<>+64(SB)/4, $0xb5bfbe8e
-DATA constants<>+68(SB)/4, $0xbf317200
-DATA constants<>+72(SB)/4, $0x39500d01
-DATA constants<>+76(SB)/4, $0x3ab60b61
-DATA constants<>+80(SB)/4, $0x3c088889
-DATA constants<>+84(SB)/4, $0x3d2aaaab
-DATA constants<>+88(SB)/4, $0x3e2aaaab
-DATA constants<>+92(SB)/4, $0x3f000000
-DATA constants<>+96(SB)/4, $0x0000007f
-DATA constants<>+100(SB)/4, $0x3b808081
-DATA constants<>+104(SB)/4, $0xaf7efeff
-DATA constants<>+108(SB)/4, $0x7f800000
-DATA constants<>+112(SB)/4, $0xff800000
-DATA constants<>+116(SB)/4, $0x7fc00000
-DATA constants<>+120(SB)/4, $0x4b000000
-DATA constants<>+124(SB)/4, $0x3f3504f3
-DATA constants<>+128(SB)/4, $0x41b80000
-DATA constants<>+132(SB)/4, $0x3f317200
-DATA constants<>+136(SB)/4, $0x35bfbe8e
-DATA constants<>+140(SB)/4, $0x40000000
-DATA constants<>+144(SB)/4, $0x3e638e39
-DATA constants<>+148(SB)/4, $0x3e924925
-DATA constants<>+152(SB)/4, $0x3ecccccd
-DATA constants<>+156(SB)/4, $0x3f2aaaab
-DATA constants<>+160(SB)/4, $0xc2ae0000
-DATA constants<>+164(SB)/4, $0x41200000
-GLOBL constants<>(SB), RODATA|NOPTR, $168
+DATA constants<>+44(SB)/4, $0xc2ae0000
+DATA constants<>+48(SB)/4, $0x3fb8aa3b
+DATA constants<>+52(SB)/4, $0x4b400000
+DATA constants<>+56(SB)/4, $0xb5bfbe8e
+DATA constants<>+60(SB)/4, $0xbf317200
+DATA constants<>+64(SB)/4, $0x39500d01
+DATA constants<>+68(SB)/4, $0x3ab60b61
+DATA constants<>+72(SB)/4, $0x3c088889
+DATA constants<>+76(SB)/4, $0x3d2aaaab
+DATA constants<>+80(SB)/4, $0x3e2aaaab
+DATA constants<>+84(SB)/4, $0x3f000000
+DATA constants<>+88(SB)/4, $0x0000007f
+DATA constants<>+92(SB)/4, $0x00800000
+DATA constants<>+96(SB)/4, $0xc1a00000
+DATA constants<>+100(SB)/4, $0x42b20000
+DATA constants<>+104(SB)/4, $0xc2d00000
+DATA constants<>+108(SB)/4, $0x3b808081
+DATA constants<>+112(SB)/4, $0xaf7efeff
+DATA constants<>+116(SB)/4, $0x40200000
+DATA constants<>+120(SB)/4, $0x41000000
+DATA constants<>+124(SB)/4, $0x3a0ad894
+DATA constants<>+128(SB)/4, $0xbf38aa3b
+DATA constants<>+132(SB)/4, $0x3b7cf7d0
+DATA constants<>+136(SB)/4, $0x3cb567a2
+DATA constants<>+140(SB)/4, $0x3dc444d2
+DATA constants<>+144(SB)/4, $0x3e8d94c5
+DATA constants<>+148(SB)/4, $0x3ecc422b
+DATA constants<>+152(SB)/4, $0xbdc5420c
+DATA constants<>+156(SB)/4, $0x3ef9c951
+DATA constants<>+160(SB)/4, $0xbf67864a
+DATA constants<>+164(SB)/4, $0x3f172d33
+DATA constants<>+168(SB)/4, $0xbb53a527
+DATA constants<>+172(SB)/4, $0x3ec4f89c
+DATA constants<>+176(SB)/4, $0x3ec9a1f4
+DATA constants<>+180(SB)/4, $0x3eccf87c
+DATA constants<>+184(SB)/4, $0x7f800000
+DATA constants<>+188(SB)/4, $0xff800000
+DATA constants<>+192(SB)/4, $0x7fc00000
+DATA constants<>+196(SB)/4, $0x4b000000
+DATA constants<>+200(SB)/4, $0x3f3504f3
+DATA constants<>+204(SB)/4, $0x41b80000
+DATA constants<>+208(SB)/4, $0x3f317200
+DATA constants<>+212(SB)/4, $0x35bfbe8e
+DATA constants<>+216(SB)/4, $0x40000000
+DATA constants<>+220(SB)/4, $0x3e638e39
+DATA constants<>+224(SB)/4, $0x3e924925
+DATA constants<>+228(SB)/4, $0x3ecccccd
+DATA constants<>+232(SB)/4, $0x3f2aaaab
+DATA constants<>+236(SB)/4, $0x41200000
+GLOBL constants<>(SB), RODATA|NOPTR, $240
 
 // func avx512Abs(dst []float32, x []float32)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
@@ -396,6 +414,134 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512AddRows(total []float32, x []float32, width int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512AddRows(SB), NOSPLIT, $0-56
+	MOVQ total_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	XORQ DX, DX
+	XORQ BX, BX
+	JMP  next
+
+row:
+	MOVQ width+48(FP), SI
+	CMPQ SI, $0x40
+	JL   rest
+
+whole:
+	VMOVUPS (AX)(DX*4), Z0
+	VMOVUPS (CX)(DX*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS 64(AX)(DX*4), Z0
+	VMOVUPS 64(CX)(DX*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 64(AX)(DX*4)
+	VMOVUPS 128(AX)(DX*4), Z0
+	VMOVUPS 128(CX)(DX*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 128(AX)(DX*4)
+	VMOVUPS 192(AX)(DX*4), Z0
+	VMOVUPS 192(CX)(DX*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 192(AX)(DX*4)
+	ADDQ    $0x40, DX
+	SUBQ    $0x40, SI
+	CMPQ    SI, $0x40
+	JGE     whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, DI
+	BZHIL     SI, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (AX)(DX*4), K1, Z0
+	VMOVUPS.Z (CX)(DX*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(DX*4)
+	ADDQ      $0x10, DX
+	SUBQ      $0x10, SI
+	JG        tail
+
+done:
+	ADDQ   SI, DX
+	IMUL3Q $0x00000004, width+48(FP), SI
+	SUBQ   SI, AX
+	INCQ   BX
+
+next:
+	CMPQ DX, x_len+32(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2AddRows(total []float32, x []float32, width int)
+// Requires: AVX, AVX2
+TEXT ·avx2AddRows(SB), NOSPLIT, $0-56
+	MOVQ total_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	XORQ DX, DX
+	XORQ BX, BX
+	JMP  next
+
+row:
+	MOVQ width+48(FP), SI
+	CMPQ SI, $0x20
+	JL   rest
+
+whole:
+	VMOVUPS (AX)(DX*4), Y1
+	VMOVUPS (CX)(DX*4), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (AX)(DX*4)
+	VMOVUPS 32(AX)(DX*4), Y1
+	VMOVUPS 32(CX)(DX*4), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 32(AX)(DX*4)
+	VMOVUPS 64(AX)(DX*4), Y1
+	VMOVUPS 64(CX)(DX*4), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 64(AX)(DX*4)
+	VMOVUPS 96(AX)(DX*4), Y1
+	VMOVUPS 96(CX)(DX*4), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 96(AX)(DX*4)
+	ADDQ    $0x20, DX
+	SUBQ    $0x20, SI
+	CMPQ    SI, $0x20
+	JGE     whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(DX*4), Y0, Y1
+	VMASKMOVPS   (CX)(DX*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(DX*4)
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	ADDQ   SI, DX
+	IMUL3Q $0x00000004, width+48(FP), SI
+	SUBQ   SI, AX
+	INCQ   BX
+
+next:
+	CMPQ DX, x_len+32(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
 // func avx512AddScalar(dst []float32, a float32)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·avx512AddScalar(SB), NOSPLIT, $0-28
@@ -724,6 +870,343 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512AttentionGrad(scores []float32, grad []float32, logSumExp []float32, mean []float32, width int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512AttentionGrad(SB), NOSPLIT, $0-104
+	MOVQ         scores_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         logSumExp_base+48(FP), DX
+	MOVQ         mean_base+72(FP), BX
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+44(SB), Z2
+	VBROADCASTSS constants<>+48(SB), Z3
+	VBROADCASTSS constants<>+52(SB), Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VBROADCASTSS constants<>+60(SB), Z6
+	VBROADCASTSS constants<>+64(SB), Z7
+	VBROADCASTSS constants<>+68(SB), Z8
+	VBROADCASTSS constants<>+72(SB), Z9
+	VBROADCASTSS constants<>+76(SB), Z10
+	VBROADCASTSS constants<>+80(SB), Z11
+	VBROADCASTSS constants<>+84(SB), Z12
+	VBROADCASTSS constants<>+36(SB), Z13
+	VBROADCASTSS constants<>+88(SB), Z14
+	VBROADCASTSS constants<>+32(SB), Z16
+	VBROADCASTSS constants<>+92(SB), Z17
+	XORQ         SI, SI
+	XORQ         DI, DI
+	JMP          next
+
+row:
+	VBROADCASTSS (DX)(DI*4), Z1
+	VBROADCASTSS (BX)(DI*4), Z15
+	MOVQ         width+96(FP), R8
+	CMPQ         R8, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (AX)(SI*4), Z18
+	VSUBPS      Z1, Z18, Z18
+	VMINPS      Z18, Z0, Z18
+	VCMPPS      $0x11, Z2, Z18, K2
+	VMAXPS      Z18, Z2, Z18
+	VMOVAPS     Z4, Z19
+	VFMADD231PS Z18, Z3, Z19
+	VSUBPS      Z4, Z19, Z20
+	VFMADD231PS Z20, Z6, Z18
+	VFMADD213PS Z18, Z5, Z20
+	VMULPS      Z20, Z20, Z18
+	VMOVAPS     Z8, Z21
+	VFMADD231PS Z7, Z20, Z21
+	VFMADD213PS Z9, Z20, Z21
+	VFMADD213PS Z10, Z20, Z21
+	VFMADD213PS Z11, Z20, Z21
+	VFMADD213PS Z12, Z20, Z21
+	VFMADD213PS Z20, Z18, Z21
+	VADDPS      Z13, Z21, Z18
+	VPSUBD      Z4, Z19, Z19
+	VPADDD      Z14, Z19, Z19
+	VPSLLD      $0x17, Z19, Z19
+	VMULPS      Z19, Z18, Z18
+	VBLENDMPS   Z0, Z18, K2, Z18
+	VMOVUPS     (CX)(SI*4), Z19
+	VSUBPS      Z15, Z19, Z19
+	VMULPS      Z19, Z18, Z19
+	VANDPS      Z16, Z19, Z20
+	VCMPPS      $0x11, Z17, Z20, K2
+	VBLENDMPS   Z0, Z19, K2, Z19
+	VMOVUPS     Z18, (AX)(SI*4)
+	VMOVUPS     Z19, (CX)(SI*4)
+	VMOVUPS     64(AX)(SI*4), Z18
+	VSUBPS      Z1, Z18, Z18
+	VMINPS      Z18, Z0, Z18
+	VCMPPS      $0x11, Z2, Z18, K2
+	VMAXPS      Z18, Z2, Z18
+	VMOVAPS     Z4, Z19
+	VFMADD231PS Z18, Z3, Z19
+	VSUBPS      Z4, Z19, Z20
+	VFMADD231PS Z20, Z6, Z18
+	VFMADD213PS Z18, Z5, Z20
+	VMULPS      Z20, Z20, Z18
+	VMOVAPS     Z8, Z21
+	VFMADD231PS Z7, Z20, Z21
+	VFMADD213PS Z9, Z20, Z21
+	VFMADD213PS Z10, Z20, Z21
+	VFMADD213PS Z11, Z20, Z21
+	VFMADD213PS Z12, Z20, Z21
+	VFMADD213PS Z20, Z18, Z21
+	VADDPS      Z13, Z21, Z18
+	VPSUBD      Z4, Z19, Z19
+	VPADDD      Z14, Z19, Z19
+	VPSLLD      $0x17, Z19, Z19
+	VMULPS      Z19, Z18, Z18
+	VBLENDMPS   Z0, Z18, K2, Z18
+	VMOVUPS     64(CX)(SI*4), Z19
+	VSUBPS      Z15, Z19, Z19
+	VMULPS      Z19, Z18, Z19
+	VANDPS      Z16, Z19, Z20
+	VCMPPS      $0x11, Z17, Z20, K2
+	VBLENDMPS   Z0, Z19, K2, Z19
+	VMOVUPS     Z18, 64(AX)(SI*4)
+	VMOVUPS     Z19, 64(CX)(SI*4)
+	ADDQ        $0x20, SI
+	SUBQ        $0x20, R8
+	CMPQ        R8, $0x20
+	JGE         whole
+
+rest:
+	TESTQ R8, R8
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, R9
+	BZHIL       R8, R9, R9
+	KMOVW       R9, K1
+	VMOVUPS.Z   (AX)(SI*4), K1, Z18
+	VSUBPS      Z1, Z18, Z18
+	VMINPS      Z18, Z0, Z18
+	VCMPPS      $0x11, Z2, Z18, K2
+	VMAXPS      Z18, Z2, Z18
+	VMOVAPS     Z4, Z19
+	VFMADD231PS Z18, Z3, Z19
+	VSUBPS      Z4, Z19, Z20
+	VFMADD231PS Z20, Z6, Z18
+	VFMADD213PS Z18, Z5, Z20
+	VMULPS      Z20, Z20, Z18
+	VMOVAPS     Z8, Z21
+	VFMADD231PS Z7, Z20, Z21
+	VFMADD213PS Z9, Z20, Z21
+	VFMADD213PS Z10, Z20, Z21
+	VFMADD213PS Z11, Z20, Z21
+	VFMADD213PS Z12, Z20, Z21
+	VFMADD213PS Z20, Z18, Z21
+	VADDPS      Z13, Z21, Z18
+	VPSUBD      Z4, Z19, Z19
+	VPADDD      Z14, Z19, Z19
+	VPSLLD      $0x17, Z19, Z19
+	VMULPS      Z19, Z18, Z18
+	VBLENDMPS   Z0, Z18, K2, Z18
+	VMOVUPS.Z   (CX)(SI*4), K1, Z19
+	VSUBPS      Z15, Z19, Z19
+	VMULPS      Z19, Z18, Z19
+	VANDPS      Z16, Z19, Z20
+	VCMPPS      $0x11, Z17, Z20, K2
+	VBLENDMPS   Z0, Z19, K2, Z19
+	VMOVUPS     Z18, K1, (AX)(SI*4)
+	VMOVUPS     Z19, K1, (CX)(SI*4)
+	ADDQ        $0x10, SI
+	SUBQ        $0x10, R8
+	JG          tail
+
+done:
+	ADDQ R8, SI
+	INCQ DI
+
+next:
+	CMPQ SI, scores_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2AttentionGrad(scores []float32, grad []float32, logSumExp []float32, mean []float32, width int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2AttentionGrad(SB), NOSPLIT, $0-104
+	MOVQ         scores_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         logSumExp_base+48(FP), DX
+	MOVQ         mean_base+72(FP), BX
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+44(SB), Y3
+	VBROADCASTSS constants<>+48(SB), Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VBROADCASTSS constants<>+56(SB), Y6
+	XORQ         SI, SI
+	XORQ         DI, DI
+	JMP          next
+
+row:
+	VBROADCASTSS (DX)(DI*4), Y2
+	MOVQ         width+96(FP), R8
+	CMPQ         R8, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (AX)(SI*4), Y7
+	VSUBPS       Y2, Y7, Y7
+	VMINPS       Y7, Y1, Y7
+	VCMPPS       $0x11, Y3, Y7, Y8
+	VMAXPS       Y7, Y3, Y7
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  Y7, Y4, Y9
+	VSUBPS       Y5, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VFMADD213PS  Y11, Y6, Y10
+	VMULPS       Y10, Y10, Y7
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VFMADD213PS  Y10, Y7, Y11
+	VBROADCASTSS constants<>+36(SB), Y7
+	VADDPS       Y7, Y11, Y7
+	VPSUBD       Y5, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y7, Y7
+	VBLENDVPS    Y8, Y1, Y7, Y7
+	VMOVUPS      (CX)(SI*4), Y8
+	VBROADCASTSS (BX)(DI*4), Y9
+	VSUBPS       Y9, Y8, Y8
+	VMULPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VANDPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+92(SB), Y10
+	VCMPPS       $0x11, Y10, Y9, Y9
+	VBLENDVPS    Y9, Y1, Y8, Y8
+	VMOVUPS      Y7, (AX)(SI*4)
+	VMOVUPS      Y8, (CX)(SI*4)
+	VMOVUPS      32(AX)(SI*4), Y7
+	VSUBPS       Y2, Y7, Y7
+	VMINPS       Y7, Y1, Y7
+	VCMPPS       $0x11, Y3, Y7, Y8
+	VMAXPS       Y7, Y3, Y7
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  Y7, Y4, Y9
+	VSUBPS       Y5, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VFMADD213PS  Y11, Y6, Y10
+	VMULPS       Y10, Y10, Y7
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VFMADD213PS  Y10, Y7, Y11
+	VBROADCASTSS constants<>+36(SB), Y7
+	VADDPS       Y7, Y11, Y7
+	VPSUBD       Y5, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y7, Y7
+	VBLENDVPS    Y8, Y1, Y7, Y7
+	VMOVUPS      32(CX)(SI*4), Y8
+	VBROADCASTSS (BX)(DI*4), Y9
+	VSUBPS       Y9, Y8, Y8
+	VMULPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VANDPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+92(SB), Y10
+	VCMPPS       $0x11, Y10, Y9, Y9
+	VBLENDVPS    Y9, Y1, Y8, Y8
+	VMOVUPS      Y7, 32(AX)(SI*4)
+	VMOVUPS      Y8, 32(CX)(SI*4)
+	ADDQ         $0x10, SI
+	SUBQ         $0x10, R8
+	CMPQ         R8, $0x10
+	JGE          whole
+
+rest:
+	TESTQ R8, R8
+	JZ    done
+
+tail:
+	VMOVQ        R8, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(SI*4), Y0, Y7
+	VSUBPS       Y2, Y7, Y7
+	VMINPS       Y7, Y1, Y7
+	VCMPPS       $0x11, Y3, Y7, Y8
+	VMAXPS       Y7, Y3, Y7
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  Y7, Y4, Y9
+	VSUBPS       Y5, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VFMADD213PS  Y11, Y6, Y10
+	VMULPS       Y10, Y10, Y7
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VFMADD213PS  Y10, Y7, Y11
+	VBROADCASTSS constants<>+36(SB), Y7
+	VADDPS       Y7, Y11, Y7
+	VPSUBD       Y5, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y7, Y7
+	VBLENDVPS    Y8, Y1, Y7, Y7
+	VMASKMOVPS   (CX)(SI*4), Y0, Y8
+	VBROADCASTSS (BX)(DI*4), Y9
+	VSUBPS       Y9, Y8, Y8
+	VMULPS       Y8, Y7, Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	VANDPS       Y9, Y8, Y9
+	VBROADCASTSS constants<>+92(SB), Y10
+	VCMPPS       $0x11, Y10, Y9, Y9
+	VBLENDVPS    Y9, Y1, Y8, Y8
+	VMASKMOVPS   Y7, Y0, (AX)(SI*4)
+	VMASKMOVPS   Y8, Y0, (CX)(SI*4)
+	ADDQ         $0x08, SI
+	SUBQ         $0x08, R8
+	JG           tail
+
+done:
+	ADDQ R8, SI
+	INCQ DI
+
+next:
+	CMPQ SI, scores_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
 // func avx512Blend(dst []float32, a float32, b float32, x []float32)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·avx512Blend(SB), NOSPLIT, $0-56
@@ -732,7 +1215,7 @@ TEXT ·avx512Blend(SB), NOSPLIT, $0-56
 	VBROADCASTSS b+28(FP), Z0
 	VBROADCASTSS a+24(FP), Z1
 	VBROADCASTSS constants<>+32(SB), Z2
-	VBROADCASTSS constants<>+44(SB), Z3
+	VBROADCASTSS constants<>+92(SB), Z3
 	VBROADCASTSS constants<>+0(SB), Z4
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
@@ -809,7 +1292,7 @@ TEXT ·avx2Blend(SB), NOSPLIT, $0-56
 	VBROADCASTSS b+28(FP), Y1
 	VBROADCASTSS a+24(FP), Y2
 	VBROADCASTSS constants<>+32(SB), Y3
-	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+92(SB), Y4
 	VBROADCASTSS constants<>+0(SB), Y5
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
@@ -886,7 +1369,7 @@ TEXT ·avx512BlendSquare(SB), NOSPLIT, $0-56
 	VBROADCASTSS b+28(FP), Z0
 	VBROADCASTSS a+24(FP), Z1
 	VBROADCASTSS constants<>+32(SB), Z2
-	VBROADCASTSS constants<>+44(SB), Z3
+	VBROADCASTSS constants<>+92(SB), Z3
 	VBROADCASTSS constants<>+0(SB), Z4
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
@@ -968,7 +1451,7 @@ TEXT ·avx2BlendSquare(SB), NOSPLIT, $0-56
 	VBROADCASTSS b+28(FP), Y1
 	VBROADCASTSS a+24(FP), Y2
 	VBROADCASTSS constants<>+32(SB), Y3
-	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+92(SB), Y4
 	VBROADCASTSS constants<>+0(SB), Y5
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
@@ -1466,25 +1949,600 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512ELU(y []float32, slope []float32, x []float32, above float32, below float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512ELU(SB), NOSPLIT, $0-80
+	MOVQ         y_base+0(FP), AX
+	MOVQ         slope_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS above+72(FP), Z1
+	VBROADCASTSS below+76(FP), Z2
+	VBROADCASTSS constants<>+96(SB), Z3
+	VBROADCASTSS constants<>+48(SB), Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VBROADCASTSS constants<>+88(SB), Z6
+	VBROADCASTSS constants<>+56(SB), Z7
+	VBROADCASTSS constants<>+60(SB), Z8
+	VBROADCASTSS constants<>+64(SB), Z9
+	VBROADCASTSS constants<>+68(SB), Z10
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+76(SB), Z12
+	VBROADCASTSS constants<>+80(SB), Z13
+	VBROADCASTSS constants<>+84(SB), Z14
+	VBROADCASTSS constants<>+36(SB), Z15
+	XORQ         BX, BX
+	MOVQ         y_len+8(FP), SI
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (DX)(BX*4), Z16
+	VCMPPS      $0x11, Z16, Z0, K2
+	VMULPS      Z16, Z1, Z17
+	VMINPS      Z16, Z0, Z18
+	VMAXPS      Z18, Z3, Z18
+	VMOVAPS     Z5, Z19
+	VFMADD231PS Z18, Z4, Z19
+	VPSUBD      Z5, Z19, Z20
+	VPADDD      Z6, Z20, Z20
+	VPSLLD      $0x17, Z20, Z20
+	VSUBPS      Z5, Z19, Z19
+	VFMADD231PS Z19, Z8, Z18
+	VFMADD213PS Z18, Z7, Z19
+	VMULPS      Z19, Z19, Z18
+	VMOVAPS     Z10, Z21
+	VFMADD231PS Z9, Z19, Z21
+	VFMADD213PS Z11, Z19, Z21
+	VFMADD213PS Z12, Z19, Z21
+	VFMADD213PS Z13, Z19, Z21
+	VFMADD213PS Z14, Z19, Z21
+	VFMADD213PS Z19, Z18, Z21
+	VSUBPS      Z15, Z20, Z18
+	VFMADD213PS Z18, Z20, Z21
+	VMULPS      Z21, Z2, Z18
+	VBLENDMPS   Z17, Z18, K2, Z17
+	VCMPPS      $0x11, Z16, Z0, K2
+	VADDPS      Z2, Z18, Z16
+	VBLENDMPS   Z1, Z16, K2, Z16
+	VMOVUPS     Z17, (AX)(BX*4)
+	VMOVUPS     Z16, (CX)(BX*4)
+	VMOVUPS     64(DX)(BX*4), Z16
+	VCMPPS      $0x11, Z16, Z0, K2
+	VMULPS      Z16, Z1, Z17
+	VMINPS      Z16, Z0, Z18
+	VMAXPS      Z18, Z3, Z18
+	VMOVAPS     Z5, Z19
+	VFMADD231PS Z18, Z4, Z19
+	VPSUBD      Z5, Z19, Z20
+	VPADDD      Z6, Z20, Z20
+	VPSLLD      $0x17, Z20, Z20
+	VSUBPS      Z5, Z19, Z19
+	VFMADD231PS Z19, Z8, Z18
+	VFMADD213PS Z18, Z7, Z19
+	VMULPS      Z19, Z19, Z18
+	VMOVAPS     Z10, Z21
+	VFMADD231PS Z9, Z19, Z21
+	VFMADD213PS Z11, Z19, Z21
+	VFMADD213PS Z12, Z19, Z21
+	VFMADD213PS Z13, Z19, Z21
+	VFMADD213PS Z14, Z19, Z21
+	VFMADD213PS Z19, Z18, Z21
+	VSUBPS      Z15, Z20, Z18
+	VFMADD213PS Z18, Z20, Z21
+	VMULPS      Z21, Z2, Z18
+	VBLENDMPS   Z17, Z18, K2, Z17
+	VCMPPS      $0x11, Z16, Z0, K2
+	VADDPS      Z2, Z18, Z16
+	VBLENDMPS   Z1, Z16, K2, Z16
+	VMOVUPS     Z17, 64(AX)(BX*4)
+	VMOVUPS     Z16, 64(CX)(BX*4)
+	ADDQ        $0x20, BX
+	SUBQ        $0x20, SI
+	CMPQ        SI, $0x20
+	JGE         whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, DI
+	BZHIL       SI, DI, DI
+	KMOVW       DI, K1
+	VMOVUPS.Z   (DX)(BX*4), K1, Z16
+	VCMPPS      $0x11, Z16, Z0, K2
+	VMULPS      Z16, Z1, Z17
+	VMINPS      Z16, Z0, Z18
+	VMAXPS      Z18, Z3, Z18
+	VMOVAPS     Z5, Z19
+	VFMADD231PS Z18, Z4, Z19
+	VPSUBD      Z5, Z19, Z20
+	VPADDD      Z6, Z20, Z20
+	VPSLLD      $0x17, Z20, Z20
+	VSUBPS      Z5, Z19, Z19
+	VFMADD231PS Z19, Z8, Z18
+	VFMADD213PS Z18, Z7, Z19
+	VMULPS      Z19, Z19, Z18
+	VMOVAPS     Z10, Z21
+	VFMADD231PS Z9, Z19, Z21
+	VFMADD213PS Z11, Z19, Z21
+	VFMADD213PS Z12, Z19, Z21
+	VFMADD213PS Z13, Z19, Z21
+	VFMADD213PS Z14, Z19, Z21
+	VFMADD213PS Z19, Z18, Z21
+	VSUBPS      Z15, Z20, Z18
+	VFMADD213PS Z18, Z20, Z21
+	VMULPS      Z21, Z2, Z18
+	VBLENDMPS   Z17, Z18, K2, Z17
+	VCMPPS      $0x11, Z16, Z0, K2
+	VADDPS      Z2, Z18, Z16
+	VBLENDMPS   Z1, Z16, K2, Z16
+	VMOVUPS     Z17, K1, (AX)(BX*4)
+	VMOVUPS     Z16, K1, (CX)(BX*4)
+	ADDQ        $0x10, BX
+	SUBQ        $0x10, SI
+	JG          tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2ELU(y []float32, slope []float32, x []float32, above float32, below float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2ELU(SB), NOSPLIT, $0-80
+	MOVQ         y_base+0(FP), AX
+	MOVQ         slope_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS above+72(FP), Y2
+	VBROADCASTSS below+76(FP), Y3
+	VBROADCASTSS constants<>+96(SB), Y4
+	XORQ         BX, BX
+	MOVQ         y_len+8(FP), SI
+	CMPQ         SI, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (DX)(BX*4), Y5
+	VCMPPS       $0x11, Y5, Y1, Y6
+	VMULPS       Y5, Y2, Y7
+	VMINPS       Y5, Y1, Y8
+	VMAXPS       Y8, Y4, Y8
+	VBROADCASTSS constants<>+48(SB), Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VFMADD213PS  Y10, Y8, Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VPSUBD       Y10, Y9, Y10
+	VBROADCASTSS constants<>+88(SB), Y11
+	VPADDD       Y11, Y10, Y10
+	VPSLLD       $0x17, Y10, Y10
+	VBROADCASTSS constants<>+52(SB), Y11
+	VSUBPS       Y11, Y9, Y9
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y8, Y9, Y11
+	VBROADCASTSS constants<>+56(SB), Y8
+	VFMADD213PS  Y11, Y9, Y8
+	VMULPS       Y8, Y8, Y9
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VFMADD213PS  Y8, Y9, Y11
+	VBROADCASTSS constants<>+36(SB), Y8
+	VSUBPS       Y8, Y10, Y8
+	VFMADD213PS  Y8, Y10, Y11
+	VMULPS       Y11, Y3, Y8
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VCMPPS       $0x11, Y5, Y1, Y5
+	VADDPS       Y3, Y8, Y7
+	VBLENDVPS    Y5, Y2, Y7, Y5
+	VMOVUPS      Y6, (AX)(BX*4)
+	VMOVUPS      Y5, (CX)(BX*4)
+	VMOVUPS      32(DX)(BX*4), Y5
+	VCMPPS       $0x11, Y5, Y1, Y6
+	VMULPS       Y5, Y2, Y7
+	VMINPS       Y5, Y1, Y8
+	VMAXPS       Y8, Y4, Y8
+	VBROADCASTSS constants<>+48(SB), Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VFMADD213PS  Y10, Y8, Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VPSUBD       Y10, Y9, Y10
+	VBROADCASTSS constants<>+88(SB), Y11
+	VPADDD       Y11, Y10, Y10
+	VPSLLD       $0x17, Y10, Y10
+	VBROADCASTSS constants<>+52(SB), Y11
+	VSUBPS       Y11, Y9, Y9
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y8, Y9, Y11
+	VBROADCASTSS constants<>+56(SB), Y8
+	VFMADD213PS  Y11, Y9, Y8
+	VMULPS       Y8, Y8, Y9
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VFMADD213PS  Y8, Y9, Y11
+	VBROADCASTSS constants<>+36(SB), Y8
+	VSUBPS       Y8, Y10, Y8
+	VFMADD213PS  Y8, Y10, Y11
+	VMULPS       Y11, Y3, Y8
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VCMPPS       $0x11, Y5, Y1, Y5
+	VADDPS       Y3, Y8, Y7
+	VBLENDVPS    Y5, Y2, Y7, Y5
+	VMOVUPS      Y6, 32(AX)(BX*4)
+	VMOVUPS      Y5, 32(CX)(BX*4)
+	ADDQ         $0x10, BX
+	SUBQ         $0x10, SI
+	CMPQ         SI, $0x10
+	JGE          whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (DX)(BX*4), Y0, Y5
+	VCMPPS       $0x11, Y5, Y1, Y6
+	VMULPS       Y5, Y2, Y7
+	VMINPS       Y5, Y1, Y8
+	VMAXPS       Y8, Y4, Y8
+	VBROADCASTSS constants<>+48(SB), Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VFMADD213PS  Y10, Y8, Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VPSUBD       Y10, Y9, Y10
+	VBROADCASTSS constants<>+88(SB), Y11
+	VPADDD       Y11, Y10, Y10
+	VPSLLD       $0x17, Y10, Y10
+	VBROADCASTSS constants<>+52(SB), Y11
+	VSUBPS       Y11, Y9, Y9
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y8, Y9, Y11
+	VBROADCASTSS constants<>+56(SB), Y8
+	VFMADD213PS  Y11, Y9, Y8
+	VMULPS       Y8, Y8, Y9
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VFMADD213PS  Y8, Y9, Y11
+	VBROADCASTSS constants<>+36(SB), Y8
+	VSUBPS       Y8, Y10, Y8
+	VFMADD213PS  Y8, Y10, Y11
+	VMULPS       Y11, Y3, Y8
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VCMPPS       $0x11, Y5, Y1, Y5
+	VADDPS       Y3, Y8, Y7
+	VBLENDVPS    Y5, Y2, Y7, Y5
+	VMASKMOVPS   Y6, Y0, (AX)(BX*4)
+	VMASKMOVPS   Y5, Y0, (CX)(BX*4)
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512ELUBend(dst []float32, x []float32, below float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512ELUBend(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS below+48(FP), Z1
+	VBROADCASTSS constants<>+44(SB), Z2
+	VBROADCASTSS constants<>+48(SB), Z3
+	VBROADCASTSS constants<>+52(SB), Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VBROADCASTSS constants<>+60(SB), Z6
+	VBROADCASTSS constants<>+64(SB), Z7
+	VBROADCASTSS constants<>+68(SB), Z8
+	VBROADCASTSS constants<>+72(SB), Z9
+	VBROADCASTSS constants<>+76(SB), Z10
+	VBROADCASTSS constants<>+80(SB), Z11
+	VBROADCASTSS constants<>+84(SB), Z12
+	VBROADCASTSS constants<>+36(SB), Z13
+	VBROADCASTSS constants<>+88(SB), Z14
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(DX*4), Z15
+	VCMPPS      $0x11, Z15, Z0, K2
+	VMINPS      Z15, Z0, Z15
+	VCMPPS      $0x11, Z2, Z15, K3
+	VMAXPS      Z15, Z2, Z15
+	VMOVAPS     Z4, Z16
+	VFMADD231PS Z15, Z3, Z16
+	VSUBPS      Z4, Z16, Z17
+	VFMADD231PS Z17, Z6, Z15
+	VFMADD213PS Z15, Z5, Z17
+	VMULPS      Z17, Z17, Z15
+	VMOVAPS     Z8, Z18
+	VFMADD231PS Z7, Z17, Z18
+	VFMADD213PS Z9, Z17, Z18
+	VFMADD213PS Z10, Z17, Z18
+	VFMADD213PS Z11, Z17, Z18
+	VFMADD213PS Z12, Z17, Z18
+	VFMADD213PS Z17, Z15, Z18
+	VADDPS      Z13, Z18, Z15
+	VPSUBD      Z4, Z16, Z16
+	VPADDD      Z14, Z16, Z16
+	VPSLLD      $0x17, Z16, Z16
+	VMULPS      Z16, Z15, Z15
+	VBLENDMPS   Z0, Z15, K3, Z15
+	VMULPS      Z15, Z1, Z15
+	VBLENDMPS   Z0, Z15, K2, Z15
+	VMOVUPS     Z15, (AX)(DX*4)
+	VMOVUPS     64(CX)(DX*4), Z15
+	VCMPPS      $0x11, Z15, Z0, K2
+	VMINPS      Z15, Z0, Z15
+	VCMPPS      $0x11, Z2, Z15, K3
+	VMAXPS      Z15, Z2, Z15
+	VMOVAPS     Z4, Z16
+	VFMADD231PS Z15, Z3, Z16
+	VSUBPS      Z4, Z16, Z17
+	VFMADD231PS Z17, Z6, Z15
+	VFMADD213PS Z15, Z5, Z17
+	VMULPS      Z17, Z17, Z15
+	VMOVAPS     Z8, Z18
+	VFMADD231PS Z7, Z17, Z18
+	VFMADD213PS Z9, Z17, Z18
+	VFMADD213PS Z10, Z17, Z18
+	VFMADD213PS Z11, Z17, Z18
+	VFMADD213PS Z12, Z17, Z18
+	VFMADD213PS Z17, Z15, Z18
+	VADDPS      Z13, Z18, Z15
+	VPSUBD      Z4, Z16, Z16
+	VPADDD      Z14, Z16, Z16
+	VPSLLD      $0x17, Z16, Z16
+	VMULPS      Z16, Z15, Z15
+	VBLENDMPS   Z0, Z15, K3, Z15
+	VMULPS      Z15, Z1, Z15
+	VBLENDMPS   Z0, Z15, K2, Z15
+	VMOVUPS     Z15, 64(AX)(DX*4)
+	ADDQ        $0x20, DX
+	SUBQ        $0x20, BX
+	CMPQ        BX, $0x20
+	JGE         whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, SI
+	BZHIL       BX, SI, SI
+	KMOVW       SI, K1
+	VMOVUPS.Z   (CX)(DX*4), K1, Z15
+	VCMPPS      $0x11, Z15, Z0, K2
+	VMINPS      Z15, Z0, Z15
+	VCMPPS      $0x11, Z2, Z15, K3
+	VMAXPS      Z15, Z2, Z15
+	VMOVAPS     Z4, Z16
+	VFMADD231PS Z15, Z3, Z16
+	VSUBPS      Z4, Z16, Z17
+	VFMADD231PS Z17, Z6, Z15
+	VFMADD213PS Z15, Z5, Z17
+	VMULPS      Z17, Z17, Z15
+	VMOVAPS     Z8, Z18
+	VFMADD231PS Z7, Z17, Z18
+	VFMADD213PS Z9, Z17, Z18
+	VFMADD213PS Z10, Z17, Z18
+	VFMADD213PS Z11, Z17, Z18
+	VFMADD213PS Z12, Z17, Z18
+	VFMADD213PS Z17, Z15, Z18
+	VADDPS      Z13, Z18, Z15
+	VPSUBD      Z4, Z16, Z16
+	VPADDD      Z14, Z16, Z16
+	VPSLLD      $0x17, Z16, Z16
+	VMULPS      Z16, Z15, Z15
+	VBLENDMPS   Z0, Z15, K3, Z15
+	VMULPS      Z15, Z1, Z15
+	VBLENDMPS   Z0, Z15, K2, Z15
+	VMOVUPS     Z15, K1, (AX)(DX*4)
+	ADDQ        $0x10, DX
+	SUBQ        $0x10, BX
+	JG          tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2ELUBend(dst []float32, x []float32, below float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2ELUBend(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS below+48(FP), Y2
+	VBROADCASTSS constants<>+44(SB), Y3
+	VBROADCASTSS constants<>+48(SB), Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (CX)(DX*4), Y6
+	VCMPPS       $0x11, Y6, Y1, Y7
+	VMINPS       Y6, Y1, Y6
+	VCMPPS       $0x11, Y3, Y6, Y8
+	VMAXPS       Y6, Y3, Y6
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  Y6, Y4, Y9
+	VSUBPS       Y5, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y6, Y10, Y11
+	VBROADCASTSS constants<>+56(SB), Y6
+	VFMADD213PS  Y11, Y10, Y6
+	VMULPS       Y6, Y6, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VFMADD213PS  Y6, Y10, Y11
+	VBROADCASTSS constants<>+36(SB), Y6
+	VADDPS       Y6, Y11, Y6
+	VPSUBD       Y5, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y6, Y6
+	VBLENDVPS    Y8, Y1, Y6, Y6
+	VMULPS       Y6, Y2, Y6
+	VBLENDVPS    Y7, Y1, Y6, Y6
+	VMOVUPS      Y6, (AX)(DX*4)
+	VMOVUPS      32(CX)(DX*4), Y6
+	VCMPPS       $0x11, Y6, Y1, Y7
+	VMINPS       Y6, Y1, Y6
+	VCMPPS       $0x11, Y3, Y6, Y8
+	VMAXPS       Y6, Y3, Y6
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  Y6, Y4, Y9
+	VSUBPS       Y5, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y6, Y10, Y11
+	VBROADCASTSS constants<>+56(SB), Y6
+	VFMADD213PS  Y11, Y10, Y6
+	VMULPS       Y6, Y6, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VFMADD213PS  Y6, Y10, Y11
+	VBROADCASTSS constants<>+36(SB), Y6
+	VADDPS       Y6, Y11, Y6
+	VPSUBD       Y5, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y6, Y6
+	VBLENDVPS    Y8, Y1, Y6, Y6
+	VMULPS       Y6, Y2, Y6
+	VBLENDVPS    Y7, Y1, Y6, Y6
+	VMOVUPS      Y6, 32(AX)(DX*4)
+	ADDQ         $0x10, DX
+	SUBQ         $0x10, BX
+	CMPQ         BX, $0x10
+	JGE          whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	VMOVQ        BX, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(DX*4), Y0, Y6
+	VCMPPS       $0x11, Y6, Y1, Y7
+	VMINPS       Y6, Y1, Y6
+	VCMPPS       $0x11, Y3, Y6, Y8
+	VMAXPS       Y6, Y3, Y6
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  Y6, Y4, Y9
+	VSUBPS       Y5, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y6, Y10, Y11
+	VBROADCASTSS constants<>+56(SB), Y6
+	VFMADD213PS  Y11, Y10, Y6
+	VMULPS       Y6, Y6, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VFMADD213PS  Y6, Y10, Y11
+	VBROADCASTSS constants<>+36(SB), Y6
+	VADDPS       Y6, Y11, Y6
+	VPSUBD       Y5, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y6, Y6
+	VBLENDVPS    Y8, Y1, Y6, Y6
+	VMULPS       Y6, Y2, Y6
+	VBLENDVPS    Y7, Y1, Y6, Y6
+	VMASKMOVPS   Y6, Y0, (AX)(DX*4)
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, BX
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512Exp(dst []float32, x []float32)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·avx512Exp(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS constants<>+48(SB), Z0
-	VBROADCASTSS constants<>+52(SB), Z1
-	VBROADCASTSS constants<>+56(SB), Z2
-	VBROADCASTSS constants<>+60(SB), Z3
-	VBROADCASTSS constants<>+64(SB), Z4
-	VBROADCASTSS constants<>+68(SB), Z5
-	VBROADCASTSS constants<>+72(SB), Z6
-	VBROADCASTSS constants<>+76(SB), Z7
-	VBROADCASTSS constants<>+80(SB), Z8
-	VBROADCASTSS constants<>+84(SB), Z9
-	VBROADCASTSS constants<>+88(SB), Z10
-	VBROADCASTSS constants<>+92(SB), Z11
+	VBROADCASTSS constants<>+100(SB), Z0
+	VBROADCASTSS constants<>+104(SB), Z1
+	VBROADCASTSS constants<>+48(SB), Z2
+	VBROADCASTSS constants<>+52(SB), Z3
+	VBROADCASTSS constants<>+56(SB), Z4
+	VBROADCASTSS constants<>+60(SB), Z5
+	VBROADCASTSS constants<>+64(SB), Z6
+	VBROADCASTSS constants<>+68(SB), Z7
+	VBROADCASTSS constants<>+72(SB), Z8
+	VBROADCASTSS constants<>+76(SB), Z9
+	VBROADCASTSS constants<>+80(SB), Z10
+	VBROADCASTSS constants<>+84(SB), Z11
 	VBROADCASTSS constants<>+36(SB), Z12
-	VBROADCASTSS constants<>+96(SB), Z13
+	VBROADCASTSS constants<>+88(SB), Z13
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x20
@@ -1598,13 +2656,13 @@ done:
 TEXT ·avx2Exp(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS constants<>+48(SB), Y1
-	VBROADCASTSS constants<>+52(SB), Y2
-	VBROADCASTSS constants<>+56(SB), Y3
-	VBROADCASTSS constants<>+60(SB), Y4
-	VBROADCASTSS constants<>+64(SB), Y5
-	VBROADCASTSS constants<>+68(SB), Y6
-	VBROADCASTSS constants<>+72(SB), Y7
+	VBROADCASTSS constants<>+100(SB), Y1
+	VBROADCASTSS constants<>+104(SB), Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VBROADCASTSS constants<>+52(SB), Y4
+	VBROADCASTSS constants<>+56(SB), Y5
+	VBROADCASTSS constants<>+60(SB), Y6
+	VBROADCASTSS constants<>+64(SB), Y7
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x10
@@ -1620,27 +2678,27 @@ whole:
 	VFMADD231PS  Y10, Y6, Y8
 	VFMADD213PS  Y8, Y5, Y10
 	VMULPS       Y10, Y10, Y8
-	VBROADCASTSS constants<>+76(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y11
 	VFMADD231PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VBROADCASTSS constants<>+84(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+88(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+92(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VFMADD213PS  Y10, Y8, Y11
 	VBROADCASTSS constants<>+36(SB), Y8
 	VADDPS       Y8, Y11, Y8
 	VPSUBD       Y4, Y9, Y9
 	VPSRAD       $0x01, Y9, Y10
-	VBROADCASTSS constants<>+96(SB), Y11
+	VBROADCASTSS constants<>+88(SB), Y11
 	VPADDD       Y11, Y10, Y11
 	VPSLLD       $0x17, Y11, Y11
 	VMULPS       Y11, Y8, Y8
 	VPSUBD       Y10, Y9, Y9
-	VBROADCASTSS constants<>+96(SB), Y10
+	VBROADCASTSS constants<>+88(SB), Y10
 	VPADDD       Y10, Y9, Y9
 	VPSLLD       $0x17, Y9, Y9
 	VMULPS       Y9, Y8, Y8
@@ -1654,27 +2712,27 @@ whole:
 	VFMADD231PS  Y10, Y6, Y8
 	VFMADD213PS  Y8, Y5, Y10
 	VMULPS       Y10, Y10, Y8
-	VBROADCASTSS constants<>+76(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y11
 	VFMADD231PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VBROADCASTSS constants<>+84(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+88(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+92(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VFMADD213PS  Y10, Y8, Y11
 	VBROADCASTSS constants<>+36(SB), Y8
 	VADDPS       Y8, Y11, Y8
 	VPSUBD       Y4, Y9, Y9
 	VPSRAD       $0x01, Y9, Y10
-	VBROADCASTSS constants<>+96(SB), Y11
+	VBROADCASTSS constants<>+88(SB), Y11
 	VPADDD       Y11, Y10, Y11
 	VPSLLD       $0x17, Y11, Y11
 	VMULPS       Y11, Y8, Y8
 	VPSUBD       Y10, Y9, Y9
-	VBROADCASTSS constants<>+96(SB), Y10
+	VBROADCASTSS constants<>+88(SB), Y10
 	VPADDD       Y10, Y9, Y9
 	VPSLLD       $0x17, Y9, Y9
 	VMULPS       Y9, Y8, Y8
@@ -1701,27 +2759,27 @@ tail:
 	VFMADD231PS  Y10, Y6, Y8
 	VFMADD213PS  Y8, Y5, Y10
 	VMULPS       Y10, Y10, Y8
-	VBROADCASTSS constants<>+76(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y11
 	VFMADD231PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y10, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VBROADCASTSS constants<>+84(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+88(SB), Y12
-	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+92(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VFMADD213PS  Y10, Y8, Y11
 	VBROADCASTSS constants<>+36(SB), Y8
 	VADDPS       Y8, Y11, Y8
 	VPSUBD       Y4, Y9, Y9
 	VPSRAD       $0x01, Y9, Y10
-	VBROADCASTSS constants<>+96(SB), Y11
+	VBROADCASTSS constants<>+88(SB), Y11
 	VPADDD       Y11, Y10, Y11
 	VPSLLD       $0x17, Y11, Y11
 	VMULPS       Y11, Y8, Y8
 	VPSUBD       Y10, Y9, Y9
-	VBROADCASTSS constants<>+96(SB), Y10
+	VBROADCASTSS constants<>+88(SB), Y10
 	VPADDD       Y10, Y9, Y9
 	VPSLLD       $0x17, Y9, Y9
 	VMULPS       Y9, Y8, Y8
@@ -1813,7 +2871,7 @@ done:
 TEXT ·avx512Flush(SB), NOSPLIT, $0-24
 	MOVQ         dst_base+0(FP), AX
 	VBROADCASTSS constants<>+32(SB), Z0
-	VBROADCASTSS constants<>+44(SB), Z1
+	VBROADCASTSS constants<>+92(SB), Z1
 	VBROADCASTSS constants<>+0(SB), Z2
 	XORQ         CX, CX
 	MOVQ         dst_len+8(FP), DX
@@ -1872,7 +2930,7 @@ done:
 TEXT ·avx2Flush(SB), NOSPLIT, $0-24
 	MOVQ         dst_base+0(FP), AX
 	VBROADCASTSS constants<>+32(SB), Y1
-	VBROADCASTSS constants<>+44(SB), Y2
+	VBROADCASTSS constants<>+92(SB), Y2
 	VBROADCASTSS constants<>+0(SB), Y3
 	XORQ         CX, CX
 	MOVQ         dst_len+8(FP), DX
@@ -2487,8 +3545,8 @@ done:
 TEXT ·avx512FromBytes(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
-	VBROADCASTSS constants<>+100(SB), Z0
-	VBROADCASTSS constants<>+104(SB), Z1
+	VBROADCASTSS constants<>+108(SB), Z0
+	VBROADCASTSS constants<>+112(SB), Z1
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x40
@@ -2546,8 +3604,8 @@ done:
 TEXT ·avx2FromBytes(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
-	VBROADCASTSS constants<>+100(SB), Y1
-	VBROADCASTSS constants<>+104(SB), Y2
+	VBROADCASTSS constants<>+108(SB), Y1
+	VBROADCASTSS constants<>+112(SB), Y2
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x20
@@ -2612,16 +3670,731 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512GELU(y []float32, slope []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512GELU(SB), NOSPLIT, $0-72
+	MOVQ         y_base+0(FP), AX
+	MOVQ         slope_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+116(SB), Z1
+	VBROADCASTSS constants<>+32(SB), Z2
+	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+124(SB), Z4
+	VBROADCASTSS constants<>+128(SB), Z5
+	VBROADCASTSS constants<>+52(SB), Z6
+	VBROADCASTSS constants<>+132(SB), Z7
+	VBROADCASTSS constants<>+136(SB), Z8
+	VBROADCASTSS constants<>+140(SB), Z9
+	VBROADCASTSS constants<>+144(SB), Z10
+	VBROADCASTSS constants<>+148(SB), Z11
+	VBROADCASTSS constants<>+152(SB), Z12
+	VBROADCASTSS constants<>+156(SB), Z13
+	VBROADCASTSS constants<>+160(SB), Z14
+	VBROADCASTSS constants<>+164(SB), Z15
+	VBROADCASTSS constants<>+168(SB), Z16
+	VBROADCASTSS constants<>+172(SB), Z17
+	VBROADCASTSS constants<>+176(SB), Z18
+	VBROADCASTSS constants<>+180(SB), Z19
+	VBROADCASTSS constants<>+36(SB), Z20
+	XORQ         BX, BX
+	MOVQ         y_len+8(FP), SI
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (DX)(BX*4), Z21
+	VCMPPS      $0x11, Z0, Z21, K2
+	VANDPS      Z2, Z21, Z22
+	VMINPS      Z3, Z22, Z22
+	VADDPS      Z1, Z22, Z23
+	VDIVPS      Z23, Z1, Z23
+	VCMPPS      $0x11, Z3, Z22, K3
+	VMULPS      Z22, Z22, Z22
+	VMOVAPS     Z6, Z24
+	VFMADD231PS Z22, Z5, Z24
+	VSUBPS      Z24, Z6, Z25
+	VFMADD213PS Z25, Z5, Z22
+	VMOVAPS     Z7, Z25
+	VFMADD231PS Z4, Z22, Z25
+	VFMADD213PS Z8, Z22, Z25
+	VFMADD213PS Z9, Z22, Z25
+	VFMADD213PS Z10, Z22, Z25
+	VFMADD213PS Z11, Z25, Z22
+	VPSLLD      $0x17, Z24, Z24
+	VPADDD      Z24, Z22, Z22
+	VBLENDMPS   Z22, Z0, K3, Z22
+	VMULPS      Z22, Z23, Z24
+	VMOVAPS     Z13, Z25
+	VFMADD231PS Z12, Z23, Z25
+	VFMADD213PS Z14, Z23, Z25
+	VFMADD213PS Z15, Z23, Z25
+	VFMADD213PS Z16, Z23, Z25
+	VFMADD213PS Z17, Z23, Z25
+	VFMADD213PS Z18, Z23, Z25
+	VFMADD213PS Z19, Z25, Z23
+	VMULPS      Z23, Z24, Z23
+	VSUBPS      Z23, Z20, Z24
+	VBLENDMPS   Z23, Z24, K2, Z23
+	VMULPS      Z23, Z21, Z24
+	VFMADD213PS Z23, Z21, Z22
+	VMOVUPS     Z24, (AX)(BX*4)
+	VMOVUPS     Z22, (CX)(BX*4)
+	VMOVUPS     64(DX)(BX*4), Z21
+	VCMPPS      $0x11, Z0, Z21, K2
+	VANDPS      Z2, Z21, Z22
+	VMINPS      Z3, Z22, Z22
+	VADDPS      Z1, Z22, Z23
+	VDIVPS      Z23, Z1, Z23
+	VCMPPS      $0x11, Z3, Z22, K3
+	VMULPS      Z22, Z22, Z22
+	VMOVAPS     Z6, Z24
+	VFMADD231PS Z22, Z5, Z24
+	VSUBPS      Z24, Z6, Z25
+	VFMADD213PS Z25, Z5, Z22
+	VMOVAPS     Z7, Z25
+	VFMADD231PS Z4, Z22, Z25
+	VFMADD213PS Z8, Z22, Z25
+	VFMADD213PS Z9, Z22, Z25
+	VFMADD213PS Z10, Z22, Z25
+	VFMADD213PS Z11, Z25, Z22
+	VPSLLD      $0x17, Z24, Z24
+	VPADDD      Z24, Z22, Z22
+	VBLENDMPS   Z22, Z0, K3, Z22
+	VMULPS      Z22, Z23, Z24
+	VMOVAPS     Z13, Z25
+	VFMADD231PS Z12, Z23, Z25
+	VFMADD213PS Z14, Z23, Z25
+	VFMADD213PS Z15, Z23, Z25
+	VFMADD213PS Z16, Z23, Z25
+	VFMADD213PS Z17, Z23, Z25
+	VFMADD213PS Z18, Z23, Z25
+	VFMADD213PS Z19, Z25, Z23
+	VMULPS      Z23, Z24, Z23
+	VSUBPS      Z23, Z20, Z24
+	VBLENDMPS   Z23, Z24, K2, Z23
+	VMULPS      Z23, Z21, Z24
+	VFMADD213PS Z23, Z21, Z22
+	VMOVUPS     Z24, 64(AX)(BX*4)
+	VMOVUPS     Z22, 64(CX)(BX*4)
+	ADDQ        $0x20, BX
+	SUBQ        $0x20, SI
+	CMPQ        SI, $0x20
+	JGE         whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, DI
+	BZHIL       SI, DI, DI
+	KMOVW       DI, K1
+	VMOVUPS.Z   (DX)(BX*4), K1, Z21
+	VCMPPS      $0x11, Z0, Z21, K2
+	VANDPS      Z2, Z21, Z22
+	VMINPS      Z3, Z22, Z22
+	VADDPS      Z1, Z22, Z23
+	VDIVPS      Z23, Z1, Z23
+	VCMPPS      $0x11, Z3, Z22, K3
+	VMULPS      Z22, Z22, Z22
+	VMOVAPS     Z6, Z24
+	VFMADD231PS Z22, Z5, Z24
+	VSUBPS      Z24, Z6, Z25
+	VFMADD213PS Z25, Z5, Z22
+	VMOVAPS     Z7, Z25
+	VFMADD231PS Z4, Z22, Z25
+	VFMADD213PS Z8, Z22, Z25
+	VFMADD213PS Z9, Z22, Z25
+	VFMADD213PS Z10, Z22, Z25
+	VFMADD213PS Z11, Z25, Z22
+	VPSLLD      $0x17, Z24, Z24
+	VPADDD      Z24, Z22, Z22
+	VBLENDMPS   Z22, Z0, K3, Z22
+	VMULPS      Z22, Z23, Z24
+	VMOVAPS     Z13, Z25
+	VFMADD231PS Z12, Z23, Z25
+	VFMADD213PS Z14, Z23, Z25
+	VFMADD213PS Z15, Z23, Z25
+	VFMADD213PS Z16, Z23, Z25
+	VFMADD213PS Z17, Z23, Z25
+	VFMADD213PS Z18, Z23, Z25
+	VFMADD213PS Z19, Z25, Z23
+	VMULPS      Z23, Z24, Z23
+	VSUBPS      Z23, Z20, Z24
+	VBLENDMPS   Z23, Z24, K2, Z23
+	VMULPS      Z23, Z21, Z24
+	VFMADD213PS Z23, Z21, Z22
+	VMOVUPS     Z24, K1, (AX)(BX*4)
+	VMOVUPS     Z22, K1, (CX)(BX*4)
+	ADDQ        $0x10, BX
+	SUBQ        $0x10, SI
+	JG          tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2GELU(y []float32, slope []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2GELU(SB), NOSPLIT, $0-72
+	MOVQ         y_base+0(FP), AX
+	MOVQ         slope_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+116(SB), Y2
+	VBROADCASTSS constants<>+32(SB), Y3
+	VBROADCASTSS constants<>+120(SB), Y4
+	XORQ         BX, BX
+	MOVQ         y_len+8(FP), SI
+	CMPQ         SI, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (DX)(BX*4), Y5
+	VCMPPS       $0x11, Y1, Y5, Y6
+	VANDPS       Y3, Y5, Y7
+	VMINPS       Y4, Y7, Y7
+	VADDPS       Y2, Y7, Y8
+	VDIVPS       Y8, Y2, Y8
+	VCMPPS       $0x11, Y4, Y7, Y9
+	VMULPS       Y7, Y7, Y7
+	VBROADCASTSS constants<>+128(SB), Y10
+	VBROADCASTSS constants<>+52(SB), Y11
+	VFMADD213PS  Y11, Y7, Y10
+	VBROADCASTSS constants<>+52(SB), Y11
+	VSUBPS       Y10, Y11, Y11
+	VBROADCASTSS constants<>+128(SB), Y12
+	VFMADD213PS  Y11, Y7, Y12
+	VBROADCASTSS constants<>+124(SB), Y7
+	VBROADCASTSS constants<>+132(SB), Y11
+	VFMADD213PS  Y11, Y12, Y7
+	VBROADCASTSS constants<>+136(SB), Y11
+	VFMADD213PS  Y11, Y12, Y7
+	VBROADCASTSS constants<>+140(SB), Y11
+	VFMADD213PS  Y11, Y12, Y7
+	VBROADCASTSS constants<>+144(SB), Y11
+	VFMADD213PS  Y11, Y12, Y7
+	VBROADCASTSS constants<>+148(SB), Y11
+	VFMADD213PS  Y11, Y7, Y12
+	VPSLLD       $0x17, Y10, Y7
+	VPADDD       Y7, Y12, Y7
+	VBLENDVPS    Y9, Y7, Y1, Y7
+	VMULPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+152(SB), Y10
+	VBROADCASTSS constants<>+156(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+160(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+164(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+168(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+172(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+176(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+180(SB), Y11
+	VFMADD213PS  Y11, Y10, Y8
+	VMULPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+36(SB), Y9
+	VSUBPS       Y8, Y9, Y9
+	VBLENDVPS    Y6, Y8, Y9, Y6
+	VMULPS       Y6, Y5, Y8
+	VFMADD213PS  Y6, Y5, Y7
+	VMOVUPS      Y8, (AX)(BX*4)
+	VMOVUPS      Y7, (CX)(BX*4)
+	VMOVUPS      32(DX)(BX*4), Y5
+	VCMPPS       $0x11, Y1, Y5, Y6
+	VANDPS       Y3, Y5, Y7
+	VMINPS       Y4, Y7, Y7
+	VADDPS       Y2, Y7, Y8
+	VDIVPS       Y8, Y2, Y8
+	VCMPPS       $0x11, Y4, Y7, Y9
+	VMULPS       Y7, Y7, Y7
+	VBROADCASTSS constants<>+128(SB), Y10
+	VBROADCASTSS constants<>+52(SB), Y11
+	VFMADD213PS  Y11, Y7, Y10
+	VBROADCASTSS constants<>+52(SB), Y11
+	VSUBPS       Y10, Y11, Y11
+	VBROADCASTSS constants<>+128(SB), Y12
+	VFMADD213PS  Y11, Y7, Y12
+	VBROADCASTSS constants<>+124(SB), Y7
+	VBROADCASTSS constants<>+132(SB), Y11
+	VFMADD213PS  Y11, Y12, Y7
+	VBROADCASTSS constants<>+136(SB), Y11
+	VFMADD213PS  Y11, Y12, Y7
+	VBROADCASTSS constants<>+140(SB), Y11
+	VFMADD213PS  Y11, Y12, Y7
+	VBROADCASTSS constants<>+144(SB), Y11
+	VFMADD213PS  Y11, Y12, Y7
+	VBROADCASTSS constants<>+148(SB), Y11
+	VFMADD213PS  Y11, Y7, Y12
+	VPSLLD       $0x17, Y10, Y7
+	VPADDD       Y7, Y12, Y7
+	VBLENDVPS    Y9, Y7, Y1, Y7
+	VMULPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+152(SB), Y10
+	VBROADCASTSS constants<>+156(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+160(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+164(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+168(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+172(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+176(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+180(SB), Y11
+	VFMADD213PS  Y11, Y10, Y8
+	VMULPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+36(SB), Y9
+	VSUBPS       Y8, Y9, Y9
+	VBLENDVPS    Y6, Y8, Y9, Y6
+	VMULPS       Y6, Y5, Y8
+	VFMADD213PS  Y6, Y5, Y7
+	VMOVUPS      Y8, 32(AX)(BX*4)
+	VMOVUPS      Y7, 32(CX)(BX*4)
+	ADDQ         $0x10, BX
+	SUBQ         $0x10, SI
+	CMPQ         SI, $0x10
+	JGE          whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (DX)(BX*4), Y0, Y5
+	VCMPPS       $0x11, Y1, Y5, Y6
+	VANDPS       Y3, Y5, Y7
+	VMINPS       Y4, Y7, Y7
+	VADDPS       Y2, Y7, Y8
+	VDIVPS       Y8, Y2, Y8
+	VCMPPS       $0x11, Y4, Y7, Y9
+	VMULPS       Y7, Y7, Y7
+	VBROADCASTSS constants<>+128(SB), Y10
+	VBROADCASTSS constants<>+52(SB), Y11
+	VFMADD213PS  Y11, Y7, Y10
+	VBROADCASTSS constants<>+52(SB), Y11
+	VSUBPS       Y10, Y11, Y11
+	VBROADCASTSS constants<>+128(SB), Y12
+	VFMADD213PS  Y11, Y7, Y12
+	VBROADCASTSS constants<>+124(SB), Y7
+	VBROADCASTSS constants<>+132(SB), Y11
+	VFMADD213PS  Y11, Y12, Y7
+	VBROADCASTSS constants<>+136(SB), Y11
+	VFMADD213PS  Y11, Y12, Y7
+	VBROADCASTSS constants<>+140(SB), Y11
+	VFMADD213PS  Y11, Y12, Y7
+	VBROADCASTSS constants<>+144(SB), Y11
+	VFMADD213PS  Y11, Y12, Y7
+	VBROADCASTSS constants<>+148(SB), Y11
+	VFMADD213PS  Y11, Y7, Y12
+	VPSLLD       $0x17, Y10, Y7
+	VPADDD       Y7, Y12, Y7
+	VBLENDVPS    Y9, Y7, Y1, Y7
+	VMULPS       Y7, Y8, Y9
+	VBROADCASTSS constants<>+152(SB), Y10
+	VBROADCASTSS constants<>+156(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+160(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+164(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+168(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+172(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+176(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+180(SB), Y11
+	VFMADD213PS  Y11, Y10, Y8
+	VMULPS       Y8, Y9, Y8
+	VBROADCASTSS constants<>+36(SB), Y9
+	VSUBPS       Y8, Y9, Y9
+	VBLENDVPS    Y6, Y8, Y9, Y6
+	VMULPS       Y6, Y5, Y8
+	VFMADD213PS  Y6, Y5, Y7
+	VMASKMOVPS   Y8, Y0, (AX)(BX*4)
+	VMASKMOVPS   Y7, Y0, (CX)(BX*4)
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512GELUBend(dst []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512GELUBend(SB), NOSPLIT, $0-48
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS constants<>+32(SB), Z0
+	VBROADCASTSS constants<>+120(SB), Z1
+	VBROADCASTSS constants<>+124(SB), Z2
+	VBROADCASTSS constants<>+128(SB), Z3
+	VBROADCASTSS constants<>+52(SB), Z4
+	VBROADCASTSS constants<>+132(SB), Z5
+	VBROADCASTSS constants<>+136(SB), Z6
+	VBROADCASTSS constants<>+140(SB), Z7
+	VBROADCASTSS constants<>+144(SB), Z8
+	VBROADCASTSS constants<>+148(SB), Z9
+	VBROADCASTSS constants<>+0(SB), Z10
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(DX*4), Z11
+	VANDPS      Z0, Z11, Z12
+	VMINPS      Z1, Z12, Z12
+	VCMPPS      $0x11, Z1, Z12, K2
+	VMULPS      Z12, Z12, Z12
+	VMOVAPS     Z4, Z13
+	VFMADD231PS Z12, Z3, Z13
+	VSUBPS      Z13, Z4, Z14
+	VFMADD213PS Z14, Z3, Z12
+	VMOVAPS     Z5, Z14
+	VFMADD231PS Z2, Z12, Z14
+	VFMADD213PS Z6, Z12, Z14
+	VFMADD213PS Z7, Z12, Z14
+	VFMADD213PS Z8, Z12, Z14
+	VFMADD213PS Z9, Z14, Z12
+	VPSLLD      $0x17, Z13, Z13
+	VPADDD      Z13, Z12, Z12
+	VBLENDMPS   Z12, Z10, K2, Z12
+	VADDPS      Z12, Z12, Z13
+	VMULPS      Z11, Z12, Z12
+	VMULPS      Z11, Z12, Z11
+	VSUBPS      Z11, Z13, Z11
+	VMOVUPS     Z11, (AX)(DX*4)
+	VMOVUPS     64(CX)(DX*4), Z11
+	VANDPS      Z0, Z11, Z12
+	VMINPS      Z1, Z12, Z12
+	VCMPPS      $0x11, Z1, Z12, K2
+	VMULPS      Z12, Z12, Z12
+	VMOVAPS     Z4, Z13
+	VFMADD231PS Z12, Z3, Z13
+	VSUBPS      Z13, Z4, Z14
+	VFMADD213PS Z14, Z3, Z12
+	VMOVAPS     Z5, Z14
+	VFMADD231PS Z2, Z12, Z14
+	VFMADD213PS Z6, Z12, Z14
+	VFMADD213PS Z7, Z12, Z14
+	VFMADD213PS Z8, Z12, Z14
+	VFMADD213PS Z9, Z14, Z12
+	VPSLLD      $0x17, Z13, Z13
+	VPADDD      Z13, Z12, Z12
+	VBLENDMPS   Z12, Z10, K2, Z12
+	VADDPS      Z12, Z12, Z13
+	VMULPS      Z11, Z12, Z12
+	VMULPS      Z11, Z12, Z11
+	VSUBPS      Z11, Z13, Z11
+	VMOVUPS     Z11, 64(AX)(DX*4)
+	ADDQ        $0x20, DX
+	SUBQ        $0x20, BX
+	CMPQ        BX, $0x20
+	JGE         whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, SI
+	BZHIL       BX, SI, SI
+	KMOVW       SI, K1
+	VMOVUPS.Z   (CX)(DX*4), K1, Z11
+	VANDPS      Z0, Z11, Z12
+	VMINPS      Z1, Z12, Z12
+	VCMPPS      $0x11, Z1, Z12, K2
+	VMULPS      Z12, Z12, Z12
+	VMOVAPS     Z4, Z13
+	VFMADD231PS Z12, Z3, Z13
+	VSUBPS      Z13, Z4, Z14
+	VFMADD213PS Z14, Z3, Z12
+	VMOVAPS     Z5, Z14
+	VFMADD231PS Z2, Z12, Z14
+	VFMADD213PS Z6, Z12, Z14
+	VFMADD213PS Z7, Z12, Z14
+	VFMADD213PS Z8, Z12, Z14
+	VFMADD213PS Z9, Z14, Z12
+	VPSLLD      $0x17, Z13, Z13
+	VPADDD      Z13, Z12, Z12
+	VBLENDMPS   Z12, Z10, K2, Z12
+	VADDPS      Z12, Z12, Z13
+	VMULPS      Z11, Z12, Z12
+	VMULPS      Z11, Z12, Z11
+	VSUBPS      Z11, Z13, Z11
+	VMOVUPS     Z11, K1, (AX)(DX*4)
+	ADDQ        $0x10, DX
+	SUBQ        $0x10, BX
+	JG          tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2GELUBend(dst []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2GELUBend(SB), NOSPLIT, $0-48
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBROADCASTSS constants<>+120(SB), Y2
+	VBROADCASTSS constants<>+124(SB), Y3
+	VBROADCASTSS constants<>+128(SB), Y4
+	VBROADCASTSS constants<>+52(SB), Y5
+	VBROADCASTSS constants<>+132(SB), Y6
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (CX)(DX*4), Y7
+	VANDPS       Y1, Y7, Y8
+	VMINPS       Y2, Y8, Y8
+	VCMPPS       $0x11, Y2, Y8, Y9
+	VMULPS       Y8, Y8, Y8
+	VMOVAPS      Y5, Y10
+	VFMADD231PS  Y8, Y4, Y10
+	VSUBPS       Y10, Y5, Y11
+	VFMADD213PS  Y11, Y4, Y8
+	VMOVAPS      Y6, Y11
+	VFMADD231PS  Y3, Y8, Y11
+	VBROADCASTSS constants<>+136(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+140(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+144(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+148(SB), Y12
+	VFMADD213PS  Y12, Y11, Y8
+	VPSLLD       $0x17, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y10
+	VBLENDVPS    Y9, Y8, Y10, Y8
+	VADDPS       Y8, Y8, Y9
+	VMULPS       Y7, Y8, Y8
+	VMULPS       Y7, Y8, Y7
+	VSUBPS       Y7, Y9, Y7
+	VMOVUPS      Y7, (AX)(DX*4)
+	VMOVUPS      32(CX)(DX*4), Y7
+	VANDPS       Y1, Y7, Y8
+	VMINPS       Y2, Y8, Y8
+	VCMPPS       $0x11, Y2, Y8, Y9
+	VMULPS       Y8, Y8, Y8
+	VMOVAPS      Y5, Y10
+	VFMADD231PS  Y8, Y4, Y10
+	VSUBPS       Y10, Y5, Y11
+	VFMADD213PS  Y11, Y4, Y8
+	VMOVAPS      Y6, Y11
+	VFMADD231PS  Y3, Y8, Y11
+	VBROADCASTSS constants<>+136(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+140(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+144(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+148(SB), Y12
+	VFMADD213PS  Y12, Y11, Y8
+	VPSLLD       $0x17, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y10
+	VBLENDVPS    Y9, Y8, Y10, Y8
+	VADDPS       Y8, Y8, Y9
+	VMULPS       Y7, Y8, Y8
+	VMULPS       Y7, Y8, Y7
+	VSUBPS       Y7, Y9, Y7
+	VMOVUPS      Y7, 32(AX)(DX*4)
+	ADDQ         $0x10, DX
+	SUBQ         $0x10, BX
+	CMPQ         BX, $0x10
+	JGE          whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	VMOVQ        BX, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(DX*4), Y0, Y7
+	VANDPS       Y1, Y7, Y8
+	VMINPS       Y2, Y8, Y8
+	VCMPPS       $0x11, Y2, Y8, Y9
+	VMULPS       Y8, Y8, Y8
+	VMOVAPS      Y5, Y10
+	VFMADD231PS  Y8, Y4, Y10
+	VSUBPS       Y10, Y5, Y11
+	VFMADD213PS  Y11, Y4, Y8
+	VMOVAPS      Y6, Y11
+	VFMADD231PS  Y3, Y8, Y11
+	VBROADCASTSS constants<>+136(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+140(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+144(SB), Y12
+	VFMADD213PS  Y12, Y8, Y11
+	VBROADCASTSS constants<>+148(SB), Y12
+	VFMADD213PS  Y12, Y11, Y8
+	VPSLLD       $0x17, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VBROADCASTSS constants<>+0(SB), Y10
+	VBLENDVPS    Y9, Y8, Y10, Y8
+	VADDPS       Y8, Y8, Y9
+	VMULPS       Y7, Y8, Y8
+	VMULPS       Y7, Y8, Y7
+	VSUBPS       Y7, Y9, Y7
+	VMASKMOVPS   Y7, Y0, (AX)(DX*4)
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, BX
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512InverseRoot(dst []float32, x []float32, a float32, eps float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512InverseRoot(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS constants<>+36(SB), Z0
+	VBROADCASTSS a+48(FP), Z1
+	VBROADCASTSS eps+52(FP), Z2
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(DX*4), Z3
+	VFMADD213PS Z2, Z1, Z3
+	VSQRTPS     Z3, Z3
+	VDIVPS      Z3, Z0, Z3
+	VMOVUPS     Z3, (AX)(DX*4)
+	VMOVUPS     64(CX)(DX*4), Z3
+	VFMADD213PS Z2, Z1, Z3
+	VSQRTPS     Z3, Z3
+	VDIVPS      Z3, Z0, Z3
+	VMOVUPS     Z3, 64(AX)(DX*4)
+	VMOVUPS     128(CX)(DX*4), Z3
+	VFMADD213PS Z2, Z1, Z3
+	VSQRTPS     Z3, Z3
+	VDIVPS      Z3, Z0, Z3
+	VMOVUPS     Z3, 128(AX)(DX*4)
+	VMOVUPS     192(CX)(DX*4), Z3
+	VFMADD213PS Z2, Z1, Z3
+	VSQRTPS     Z3, Z3
+	VDIVPS      Z3, Z0, Z3
+	VMOVUPS     Z3, 192(AX)(DX*4)
+	ADDQ        $0x40, DX
+	SUBQ        $0x40, BX
+	CMPQ        BX, $0x40
+	JGE         whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, SI
+	BZHIL       BX, SI, SI
+	KMOVW       SI, K1
+	VMOVUPS.Z   (CX)(DX*4), K1, Z3
+	VFMADD213PS Z2, Z1, Z3
+	VSQRTPS     Z3, Z3
+	VDIVPS      Z3, Z0, Z3
+	VMOVUPS     Z3, K1, (AX)(DX*4)
+	ADDQ        $0x10, DX
+	SUBQ        $0x10, BX
+	JG          tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2InverseRoot(dst []float32, x []float32, a float32, eps float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2InverseRoot(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS constants<>+36(SB), Y1
+	VBROADCASTSS a+48(FP), Y2
+	VBROADCASTSS eps+52(FP), Y3
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(DX*4), Y4
+	VFMADD213PS Y3, Y2, Y4
+	VSQRTPS     Y4, Y4
+	VDIVPS      Y4, Y1, Y4
+	VMOVUPS     Y4, (AX)(DX*4)
+	VMOVUPS     32(CX)(DX*4), Y4
+	VFMADD213PS Y3, Y2, Y4
+	VSQRTPS     Y4, Y4
+	VDIVPS      Y4, Y1, Y4
+	VMOVUPS     Y4, 32(AX)(DX*4)
+	VMOVUPS     64(CX)(DX*4), Y4
+	VFMADD213PS Y3, Y2, Y4
+	VSQRTPS     Y4, Y4
+	VDIVPS      Y4, Y1, Y4
+	VMOVUPS     Y4, 64(AX)(DX*4)
+	VMOVUPS     96(CX)(DX*4), Y4
+	VFMADD213PS Y3, Y2, Y4
+	VSQRTPS     Y4, Y4
+	VDIVPS      Y4, Y1, Y4
+	VMOVUPS     Y4, 96(AX)(DX*4)
+	ADDQ        $0x20, DX
+	SUBQ        $0x20, BX
+	CMPQ        BX, $0x20
+	JGE         whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	VMOVQ        BX, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(DX*4), Y0, Y4
+	VFMADD213PS  Y3, Y2, Y4
+	VSQRTPS      Y4, Y4
+	VDIVPS       Y4, Y1, Y4
+	VMASKMOVPS   Y4, Y0, (AX)(DX*4)
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, BX
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512LargestSize(x []float32) float32
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2
 TEXT ·avx512LargestSize(SB), NOSPLIT, $0-28
 	MOVQ         x_base+0(FP), AX
 	VBROADCASTSS constants<>+32(SB), Z2
-	VBROADCASTSS constants<>+108(SB), Z3
+	VBROADCASTSS constants<>+184(SB), Z3
 	XORQ         CX, CX
 	MOVQ         x_len+8(FP), DX
-	VBROADCASTSS constants<>+112(SB), Z0
-	VBROADCASTSS constants<>+112(SB), Z1
+	VBROADCASTSS constants<>+188(SB), Z0
+	VBROADCASTSS constants<>+188(SB), Z1
 	CMPQ         DX, $0x40
 	JL           rest
 
@@ -2658,7 +4431,7 @@ tail:
 	VMOVUPS.Z    (AX)(CX*4), K1, Z4
 	VANDPS       Z2, Z4, Z4
 	VMINPS       Z3, Z4, Z4
-	VBROADCASTSS constants<>+112(SB), Z5
+	VBROADCASTSS constants<>+188(SB), Z5
 	VMOVAPS      Z4, K1, Z5
 	VMAXPS       Z0, Z5, Z0
 	ADDQ         $0x10, CX
@@ -2685,11 +4458,11 @@ done:
 TEXT ·avx2LargestSize(SB), NOSPLIT, $0-28
 	MOVQ         x_base+0(FP), AX
 	VBROADCASTSS constants<>+32(SB), Y3
-	VBROADCASTSS constants<>+108(SB), Y4
+	VBROADCASTSS constants<>+184(SB), Y4
 	XORQ         CX, CX
 	MOVQ         x_len+8(FP), DX
-	VBROADCASTSS constants<>+112(SB), Y1
-	VBROADCASTSS constants<>+112(SB), Y2
+	VBROADCASTSS constants<>+188(SB), Y1
+	VBROADCASTSS constants<>+188(SB), Y2
 	CMPQ         DX, $0x20
 	JL           rest
 
@@ -2726,7 +4499,7 @@ tail:
 	VMASKMOVPS   (AX)(CX*4), Y0, Y5
 	VANDPS       Y3, Y5, Y5
 	VMINPS       Y4, Y5, Y5
-	VBROADCASTSS constants<>+112(SB), Y6
+	VBROADCASTSS constants<>+188(SB), Y6
 	VBLENDVPS    Y0, Y5, Y6, Y6
 	VMAXPS       Y1, Y6, Y1
 	ADDQ         $0x08, CX
@@ -2738,7 +4511,7 @@ tail:
 	VMASKMOVPS   (AX)(CX*4), Y0, Y5
 	VANDPS       Y3, Y5, Y5
 	VMINPS       Y4, Y5, Y5
-	VBROADCASTSS constants<>+112(SB), Y6
+	VBROADCASTSS constants<>+188(SB), Y6
 	VBLENDVPS    Y0, Y5, Y6, Y6
 	VMAXPS       Y2, Y6, Y2
 	ADDQ         $0x08, CX
@@ -2755,6 +4528,1386 @@ done:
 	VMAXPS       X5, X1, X1
 	VADDSS       constants<>+0(SB), X1, X1
 	VMOVSS       X1, ret+24(FP)
+	VZEROUPPER
+	RET
+
+// func avx512LayerNorm(dst []float32, x []float32, mean []float32, scale []float32, weight []float32, bias []float32, width int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512LayerNorm(SB), NOSPLIT, $0-152
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ mean_base+48(FP), DX
+	MOVQ scale_base+72(FP), BX
+	MOVQ weight_base+96(FP), SI
+	MOVQ bias_base+120(FP), DI
+	XORQ R8, R8
+	XORQ R9, R9
+	JMP  next
+
+row:
+	VBROADCASTSS (DX)(R9*4), Z0
+	VBROADCASTSS (BX)(R9*4), Z1
+	MOVQ         width+144(FP), R10
+	CMPQ         R10, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(R8*4), Z2
+	VSUBPS      Z0, Z2, Z2
+	VMULPS      Z1, Z2, Z2
+	VMOVUPS     (SI)(R8*4), Z3
+	VMOVUPS     (DI)(R8*4), Z4
+	VFMADD213PS Z4, Z2, Z3
+	VMOVUPS     Z3, (AX)(R8*4)
+	VMOVUPS     64(CX)(R8*4), Z2
+	VSUBPS      Z0, Z2, Z2
+	VMULPS      Z1, Z2, Z2
+	VMOVUPS     64(SI)(R8*4), Z3
+	VMOVUPS     64(DI)(R8*4), Z4
+	VFMADD213PS Z4, Z2, Z3
+	VMOVUPS     Z3, 64(AX)(R8*4)
+	VMOVUPS     128(CX)(R8*4), Z2
+	VSUBPS      Z0, Z2, Z2
+	VMULPS      Z1, Z2, Z2
+	VMOVUPS     128(SI)(R8*4), Z3
+	VMOVUPS     128(DI)(R8*4), Z4
+	VFMADD213PS Z4, Z2, Z3
+	VMOVUPS     Z3, 128(AX)(R8*4)
+	VMOVUPS     192(CX)(R8*4), Z2
+	VSUBPS      Z0, Z2, Z2
+	VMULPS      Z1, Z2, Z2
+	VMOVUPS     192(SI)(R8*4), Z3
+	VMOVUPS     192(DI)(R8*4), Z4
+	VFMADD213PS Z4, Z2, Z3
+	VMOVUPS     Z3, 192(AX)(R8*4)
+	ADDQ        $0x40, R8
+	SUBQ        $0x40, R10
+	CMPQ        R10, $0x40
+	JGE         whole
+
+rest:
+	TESTQ R10, R10
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, R11
+	BZHIL       R10, R11, R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (CX)(R8*4), K1, Z2
+	VSUBPS      Z0, Z2, Z2
+	VMULPS      Z1, Z2, Z2
+	VMOVUPS.Z   (SI)(R8*4), K1, Z3
+	VMOVUPS.Z   (DI)(R8*4), K1, Z4
+	VFMADD213PS Z4, Z2, Z3
+	VMOVUPS     Z3, K1, (AX)(R8*4)
+	ADDQ        $0x10, R8
+	SUBQ        $0x10, R10
+	JG          tail
+
+done:
+	ADDQ   R10, R8
+	IMUL3Q $0x00000004, width+144(FP), R10
+	SUBQ   R10, SI
+	SUBQ   R10, DI
+	INCQ   R9
+
+next:
+	CMPQ R8, dst_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2LayerNorm(dst []float32, x []float32, mean []float32, scale []float32, weight []float32, bias []float32, width int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2LayerNorm(SB), NOSPLIT, $0-152
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ mean_base+48(FP), DX
+	MOVQ scale_base+72(FP), BX
+	MOVQ weight_base+96(FP), SI
+	MOVQ bias_base+120(FP), DI
+	XORQ R8, R8
+	XORQ R9, R9
+	JMP  next
+
+row:
+	VBROADCASTSS (DX)(R9*4), Y1
+	VBROADCASTSS (BX)(R9*4), Y2
+	MOVQ         width+144(FP), R10
+	CMPQ         R10, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(R8*4), Y3
+	VSUBPS      Y1, Y3, Y3
+	VMULPS      Y2, Y3, Y3
+	VMOVUPS     (SI)(R8*4), Y4
+	VMOVUPS     (DI)(R8*4), Y5
+	VFMADD213PS Y5, Y3, Y4
+	VMOVUPS     Y4, (AX)(R8*4)
+	VMOVUPS     32(CX)(R8*4), Y3
+	VSUBPS      Y1, Y3, Y3
+	VMULPS      Y2, Y3, Y3
+	VMOVUPS     32(SI)(R8*4), Y4
+	VMOVUPS     32(DI)(R8*4), Y5
+	VFMADD213PS Y5, Y3, Y4
+	VMOVUPS     Y4, 32(AX)(R8*4)
+	VMOVUPS     64(CX)(R8*4), Y3
+	VSUBPS      Y1, Y3, Y3
+	VMULPS      Y2, Y3, Y3
+	VMOVUPS     64(SI)(R8*4), Y4
+	VMOVUPS     64(DI)(R8*4), Y5
+	VFMADD213PS Y5, Y3, Y4
+	VMOVUPS     Y4, 64(AX)(R8*4)
+	VMOVUPS     96(CX)(R8*4), Y3
+	VSUBPS      Y1, Y3, Y3
+	VMULPS      Y2, Y3, Y3
+	VMOVUPS     96(SI)(R8*4), Y4
+	VMOVUPS     96(DI)(R8*4), Y5
+	VFMADD213PS Y5, Y3, Y4
+	VMOVUPS     Y4, 96(AX)(R8*4)
+	ADDQ        $0x20, R8
+	SUBQ        $0x20, R10
+	CMPQ        R10, $0x20
+	JGE         whole
+
+rest:
+	TESTQ R10, R10
+	JZ    done
+
+tail:
+	VMOVQ        R10, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(R8*4), Y0, Y3
+	VSUBPS       Y1, Y3, Y3
+	VMULPS       Y2, Y3, Y3
+	VMASKMOVPS   (SI)(R8*4), Y0, Y4
+	VMASKMOVPS   (DI)(R8*4), Y0, Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VMASKMOVPS   Y4, Y0, (AX)(R8*4)
+	ADDQ         $0x08, R8
+	SUBQ         $0x08, R10
+	JG           tail
+
+done:
+	ADDQ   R10, R8
+	IMUL3Q $0x00000004, width+144(FP), R10
+	SUBQ   R10, SI
+	SUBQ   R10, DI
+	INCQ   R9
+
+next:
+	CMPQ R8, dst_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx512LayerNormGrad(dst []float32, grad []float32, x []float32, mean []float32, scale []float32, weight []float32, level []float32, tilt []float32, width int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512LayerNormGrad(SB), NOSPLIT, $0-200
+	MOVQ dst_base+0(FP), AX
+	MOVQ grad_base+24(FP), CX
+	MOVQ x_base+48(FP), DX
+	MOVQ mean_base+72(FP), BX
+	MOVQ scale_base+96(FP), SI
+	MOVQ weight_base+120(FP), DI
+	MOVQ level_base+144(FP), R8
+	MOVQ tilt_base+168(FP), R9
+	XORQ R10, R10
+	XORQ R11, R11
+	JMP  next
+
+row:
+	VBROADCASTSS (SI)(R11*4), Z0
+	VBROADCASTSS (BX)(R11*4), Z1
+	VBROADCASTSS (R9)(R11*4), Z2
+	VBROADCASTSS (R8)(R11*4), Z3
+	MOVQ         width+192(FP), R12
+	CMPQ         R12, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS     (DX)(R10*4), Z4
+	VSUBPS      Z1, Z4, Z4
+	VMULPS      Z0, Z4, Z4
+	VMOVUPS     (CX)(R10*4), Z5
+	VMOVUPS     (DI)(R10*4), Z6
+	VFMADD213PS Z3, Z5, Z6
+	VFMADD213PS Z6, Z2, Z4
+	VMULPS      Z4, Z0, Z4
+	VMOVUPS     Z4, (AX)(R10*4)
+	VMOVUPS     64(DX)(R10*4), Z4
+	VSUBPS      Z1, Z4, Z4
+	VMULPS      Z0, Z4, Z4
+	VMOVUPS     64(CX)(R10*4), Z5
+	VMOVUPS     64(DI)(R10*4), Z6
+	VFMADD213PS Z3, Z5, Z6
+	VFMADD213PS Z6, Z2, Z4
+	VMULPS      Z4, Z0, Z4
+	VMOVUPS     Z4, 64(AX)(R10*4)
+	VMOVUPS     128(DX)(R10*4), Z4
+	VSUBPS      Z1, Z4, Z4
+	VMULPS      Z0, Z4, Z4
+	VMOVUPS     128(CX)(R10*4), Z5
+	VMOVUPS     128(DI)(R10*4), Z6
+	VFMADD213PS Z3, Z5, Z6
+	VFMADD213PS Z6, Z2, Z4
+	VMULPS      Z4, Z0, Z4
+	VMOVUPS     Z4, 128(AX)(R10*4)
+	VMOVUPS     192(DX)(R10*4), Z4
+	VSUBPS      Z1, Z4, Z4
+	VMULPS      Z0, Z4, Z4
+	VMOVUPS     192(CX)(R10*4), Z5
+	VMOVUPS     192(DI)(R10*4), Z6
+	VFMADD213PS Z3, Z5, Z6
+	VFMADD213PS Z6, Z2, Z4
+	VMULPS      Z4, Z0, Z4
+	VMOVUPS     Z4, 192(AX)(R10*4)
+	ADDQ        $0x40, R10
+	SUBQ        $0x40, R12
+	CMPQ        R12, $0x40
+	JGE         whole
+
+rest:
+	TESTQ R12, R12
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, R13
+	BZHIL       R12, R13, R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (DX)(R10*4), K1, Z4
+	VSUBPS      Z1, Z4, Z4
+	VMULPS      Z0, Z4, Z4
+	VMOVUPS.Z   (CX)(R10*4), K1, Z5
+	VMOVUPS.Z   (DI)(R10*4), K1, Z6
+	VFMADD213PS Z3, Z5, Z6
+	VFMADD213PS Z6, Z2, Z4
+	VMULPS      Z4, Z0, Z4
+	VMOVUPS     Z4, K1, (AX)(R10*4)
+	ADDQ        $0x10, R10
+	SUBQ        $0x10, R12
+	JG          tail
+
+done:
+	ADDQ   R12, R10
+	IMUL3Q $0x00000004, width+192(FP), R12
+	SUBQ   R12, DI
+	INCQ   R11
+
+next:
+	CMPQ R10, dst_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2LayerNormGrad(dst []float32, grad []float32, x []float32, mean []float32, scale []float32, weight []float32, level []float32, tilt []float32, width int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2LayerNormGrad(SB), NOSPLIT, $0-200
+	MOVQ dst_base+0(FP), AX
+	MOVQ grad_base+24(FP), CX
+	MOVQ x_base+48(FP), DX
+	MOVQ mean_base+72(FP), BX
+	MOVQ scale_base+96(FP), SI
+	MOVQ weight_base+120(FP), DI
+	MOVQ level_base+144(FP), R8
+	MOVQ tilt_base+168(FP), R9
+	XORQ R10, R10
+	XORQ R11, R11
+	JMP  next
+
+row:
+	VBROADCASTSS (SI)(R11*4), Y1
+	VBROADCASTSS (BX)(R11*4), Y2
+	VBROADCASTSS (R9)(R11*4), Y3
+	VBROADCASTSS (R8)(R11*4), Y4
+	MOVQ         width+192(FP), R12
+	CMPQ         R12, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (DX)(R10*4), Y5
+	VSUBPS      Y2, Y5, Y5
+	VMULPS      Y1, Y5, Y5
+	VMOVUPS     (CX)(R10*4), Y6
+	VMOVUPS     (DI)(R10*4), Y7
+	VFMADD213PS Y4, Y6, Y7
+	VFMADD213PS Y7, Y3, Y5
+	VMULPS      Y5, Y1, Y5
+	VMOVUPS     Y5, (AX)(R10*4)
+	VMOVUPS     32(DX)(R10*4), Y5
+	VSUBPS      Y2, Y5, Y5
+	VMULPS      Y1, Y5, Y5
+	VMOVUPS     32(CX)(R10*4), Y6
+	VMOVUPS     32(DI)(R10*4), Y7
+	VFMADD213PS Y4, Y6, Y7
+	VFMADD213PS Y7, Y3, Y5
+	VMULPS      Y5, Y1, Y5
+	VMOVUPS     Y5, 32(AX)(R10*4)
+	VMOVUPS     64(DX)(R10*4), Y5
+	VSUBPS      Y2, Y5, Y5
+	VMULPS      Y1, Y5, Y5
+	VMOVUPS     64(CX)(R10*4), Y6
+	VMOVUPS     64(DI)(R10*4), Y7
+	VFMADD213PS Y4, Y6, Y7
+	VFMADD213PS Y7, Y3, Y5
+	VMULPS      Y5, Y1, Y5
+	VMOVUPS     Y5, 64(AX)(R10*4)
+	VMOVUPS     96(DX)(R10*4), Y5
+	VSUBPS      Y2, Y5, Y5
+	VMULPS      Y1, Y5, Y5
+	VMOVUPS     96(CX)(R10*4), Y6
+	VMOVUPS     96(DI)(R10*4), Y7
+	VFMADD213PS Y4, Y6, Y7
+	VFMADD213PS Y7, Y3, Y5
+	VMULPS      Y5, Y1, Y5
+	VMOVUPS     Y5, 96(AX)(R10*4)
+	ADDQ        $0x20, R10
+	SUBQ        $0x20, R12
+	CMPQ        R12, $0x20
+	JGE         whole
+
+rest:
+	TESTQ R12, R12
+	JZ    done
+
+tail:
+	VMOVQ        R12, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (DX)(R10*4), Y0, Y5
+	VSUBPS       Y2, Y5, Y5
+	VMULPS       Y1, Y5, Y5
+	VMASKMOVPS   (CX)(R10*4), Y0, Y6
+	VMASKMOVPS   (DI)(R10*4), Y0, Y7
+	VFMADD213PS  Y4, Y6, Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VMULPS       Y5, Y1, Y5
+	VMASKMOVPS   Y5, Y0, (AX)(R10*4)
+	ADDQ         $0x08, R10
+	SUBQ         $0x08, R12
+	JG           tail
+
+done:
+	ADDQ   R12, R10
+	IMUL3Q $0x00000004, width+192(FP), R12
+	SUBQ   R12, DI
+	INCQ   R11
+
+next:
+	CMPQ R10, dst_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx512LayerNormLearn(weightGrad []float32, biasGrad []float32, grad []float32, x []float32, mean []float32, scale []float32, width int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512LayerNormLearn(SB), NOSPLIT, $0-152
+	MOVQ weightGrad_base+0(FP), AX
+	MOVQ biasGrad_base+24(FP), CX
+	MOVQ grad_base+48(FP), DX
+	MOVQ x_base+72(FP), BX
+	MOVQ mean_base+96(FP), SI
+	MOVQ scale_base+120(FP), DI
+	XORQ R8, R8
+	XORQ R9, R9
+	JMP  next
+
+row:
+	VBROADCASTSS (SI)(R9*4), Z0
+	VBROADCASTSS (DI)(R9*4), Z1
+	MOVQ         width+144(FP), R10
+	CMPQ         R10, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS (AX)(R8*4), Z2
+	VMOVUPS (DX)(R8*4), Z3
+	VMOVUPS (BX)(R8*4), Z4
+	VSUBPS  Z0, Z4, Z4
+	VMULPS  Z1, Z4, Z4
+	VMULPS  Z4, Z3, Z4
+	VADDPS  Z4, Z2, Z2
+	VMOVUPS (CX)(R8*4), Z4
+	VADDPS  Z3, Z4, Z3
+	VMOVUPS Z2, (AX)(R8*4)
+	VMOVUPS Z3, (CX)(R8*4)
+	VMOVUPS 64(AX)(R8*4), Z2
+	VMOVUPS 64(DX)(R8*4), Z3
+	VMOVUPS 64(BX)(R8*4), Z4
+	VSUBPS  Z0, Z4, Z4
+	VMULPS  Z1, Z4, Z4
+	VMULPS  Z4, Z3, Z4
+	VADDPS  Z4, Z2, Z2
+	VMOVUPS 64(CX)(R8*4), Z4
+	VADDPS  Z3, Z4, Z3
+	VMOVUPS Z2, 64(AX)(R8*4)
+	VMOVUPS Z3, 64(CX)(R8*4)
+	VMOVUPS 128(AX)(R8*4), Z2
+	VMOVUPS 128(DX)(R8*4), Z3
+	VMOVUPS 128(BX)(R8*4), Z4
+	VSUBPS  Z0, Z4, Z4
+	VMULPS  Z1, Z4, Z4
+	VMULPS  Z4, Z3, Z4
+	VADDPS  Z4, Z2, Z2
+	VMOVUPS 128(CX)(R8*4), Z4
+	VADDPS  Z3, Z4, Z3
+	VMOVUPS Z2, 128(AX)(R8*4)
+	VMOVUPS Z3, 128(CX)(R8*4)
+	VMOVUPS 192(AX)(R8*4), Z2
+	VMOVUPS 192(DX)(R8*4), Z3
+	VMOVUPS 192(BX)(R8*4), Z4
+	VSUBPS  Z0, Z4, Z4
+	VMULPS  Z1, Z4, Z4
+	VMULPS  Z4, Z3, Z4
+	VADDPS  Z4, Z2, Z2
+	VMOVUPS 192(CX)(R8*4), Z4
+	VADDPS  Z3, Z4, Z3
+	VMOVUPS Z2, 192(AX)(R8*4)
+	VMOVUPS Z3, 192(CX)(R8*4)
+	ADDQ    $0x40, R8
+	SUBQ    $0x40, R10
+	CMPQ    R10, $0x40
+	JGE     whole
+
+rest:
+	TESTQ R10, R10
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, R11
+	BZHIL     R10, R11, R11
+	KMOVW     R11, K1
+	VMOVUPS.Z (AX)(R8*4), K1, Z2
+	VMOVUPS.Z (DX)(R8*4), K1, Z3
+	VMOVUPS.Z (BX)(R8*4), K1, Z4
+	VSUBPS    Z0, Z4, Z4
+	VMULPS    Z1, Z4, Z4
+	VMULPS    Z4, Z3, Z4
+	VADDPS    Z4, Z2, Z2
+	VMOVUPS.Z (CX)(R8*4), K1, Z4
+	VADDPS    Z3, Z4, Z3
+	VMOVUPS   Z2, K1, (AX)(R8*4)
+	VMOVUPS   Z3, K1, (CX)(R8*4)
+	ADDQ      $0x10, R8
+	SUBQ      $0x10, R10
+	JG        tail
+
+done:
+	ADDQ   R10, R8
+	IMUL3Q $0x00000004, width+144(FP), R10
+	SUBQ   R10, AX
+	SUBQ   R10, CX
+	INCQ   R9
+
+next:
+	CMPQ R8, grad_len+56(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2LayerNormLearn(weightGrad []float32, biasGrad []float32, grad []float32, x []float32, mean []float32, scale []float32, width int)
+// Requires: AVX, AVX2
+TEXT ·avx2LayerNormLearn(SB), NOSPLIT, $0-152
+	MOVQ weightGrad_base+0(FP), AX
+	MOVQ biasGrad_base+24(FP), CX
+	MOVQ grad_base+48(FP), DX
+	MOVQ x_base+72(FP), BX
+	MOVQ mean_base+96(FP), SI
+	MOVQ scale_base+120(FP), DI
+	XORQ R8, R8
+	XORQ R9, R9
+	JMP  next
+
+row:
+	VBROADCASTSS (SI)(R9*4), Y1
+	VBROADCASTSS (DI)(R9*4), Y2
+	MOVQ         width+144(FP), R10
+	CMPQ         R10, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS (AX)(R8*4), Y3
+	VMOVUPS (DX)(R8*4), Y4
+	VMOVUPS (BX)(R8*4), Y5
+	VSUBPS  Y1, Y5, Y5
+	VMULPS  Y2, Y5, Y5
+	VMULPS  Y5, Y4, Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS (CX)(R8*4), Y5
+	VADDPS  Y4, Y5, Y4
+	VMOVUPS Y3, (AX)(R8*4)
+	VMOVUPS Y4, (CX)(R8*4)
+	VMOVUPS 32(AX)(R8*4), Y3
+	VMOVUPS 32(DX)(R8*4), Y4
+	VMOVUPS 32(BX)(R8*4), Y5
+	VSUBPS  Y1, Y5, Y5
+	VMULPS  Y2, Y5, Y5
+	VMULPS  Y5, Y4, Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS 32(CX)(R8*4), Y5
+	VADDPS  Y4, Y5, Y4
+	VMOVUPS Y3, 32(AX)(R8*4)
+	VMOVUPS Y4, 32(CX)(R8*4)
+	VMOVUPS 64(AX)(R8*4), Y3
+	VMOVUPS 64(DX)(R8*4), Y4
+	VMOVUPS 64(BX)(R8*4), Y5
+	VSUBPS  Y1, Y5, Y5
+	VMULPS  Y2, Y5, Y5
+	VMULPS  Y5, Y4, Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS 64(CX)(R8*4), Y5
+	VADDPS  Y4, Y5, Y4
+	VMOVUPS Y3, 64(AX)(R8*4)
+	VMOVUPS Y4, 64(CX)(R8*4)
+	VMOVUPS 96(AX)(R8*4), Y3
+	VMOVUPS 96(DX)(R8*4), Y4
+	VMOVUPS 96(BX)(R8*4), Y5
+	VSUBPS  Y1, Y5, Y5
+	VMULPS  Y2, Y5, Y5
+	VMULPS  Y5, Y4, Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS 96(CX)(R8*4), Y5
+	VADDPS  Y4, Y5, Y4
+	VMOVUPS Y3, 96(AX)(R8*4)
+	VMOVUPS Y4, 96(CX)(R8*4)
+	ADDQ    $0x20, R8
+	SUBQ    $0x20, R10
+	CMPQ    R10, $0x20
+	JGE     whole
+
+rest:
+	TESTQ R10, R10
+	JZ    done
+
+tail:
+	VMOVQ        R10, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(R8*4), Y0, Y3
+	VMASKMOVPS   (DX)(R8*4), Y0, Y4
+	VMASKMOVPS   (BX)(R8*4), Y0, Y5
+	VSUBPS       Y1, Y5, Y5
+	VMULPS       Y2, Y5, Y5
+	VMULPS       Y5, Y4, Y5
+	VADDPS       Y5, Y3, Y3
+	VMASKMOVPS   (CX)(R8*4), Y0, Y5
+	VADDPS       Y4, Y5, Y4
+	VMASKMOVPS   Y3, Y0, (AX)(R8*4)
+	VMASKMOVPS   Y4, Y0, (CX)(R8*4)
+	ADDQ         $0x08, R8
+	SUBQ         $0x08, R10
+	JG           tail
+
+done:
+	ADDQ   R10, R8
+	IMUL3Q $0x00000004, width+144(FP), R10
+	SUBQ   R10, AX
+	SUBQ   R10, CX
+	INCQ   R9
+
+next:
+	CMPQ R8, grad_len+56(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx512LayerNormSums(level []float32, tilt []float32, grad []float32, x []float32, mean []float32, scale []float32, weight []float32, width int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2
+TEXT ·avx512LayerNormSums(SB), NOSPLIT, $0-176
+	MOVQ level_base+0(FP), AX
+	MOVQ tilt_base+24(FP), CX
+	MOVQ grad_base+48(FP), DX
+	MOVQ x_base+72(FP), BX
+	MOVQ mean_base+96(FP), SI
+	MOVQ scale_base+120(FP), DI
+	MOVQ weight_base+144(FP), R8
+	XORQ R9, R9
+	XORQ R10, R10
+	JMP  next
+
+row:
+	VBROADCASTSS (SI)(R10*4), Z4
+	VBROADCASTSS (DI)(R10*4), Z5
+	MOVQ         width+168(FP), R11
+	VXORPS       Z0, Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	VXORPS       Z2, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	CMPQ         R11, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS       (DX)(R9*4), Z6
+	VMOVUPS       (R8)(R9*4), Z7
+	VMULPS        Z7, Z6, Z6
+	VMOVUPS       (BX)(R9*4), Z7
+	VSUBPS        Z4, Z7, Z7
+	VMULPS        Z5, Z7, Z7
+	VMULPS        Z7, Z6, Z7
+	VCVTPS2PD     Y6, Z8
+	VADDPD        Z8, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z6, Y8
+	VCVTPS2PD     Y8, Z8
+	VADDPD        Z8, Z1, Z1
+	VCVTPS2PD     Y7, Z6
+	VADDPD        Z6, Z2, Z2
+	VEXTRACTF32X8 $0x01, Z7, Y6
+	VCVTPS2PD     Y6, Z6
+	VADDPD        Z6, Z3, Z3
+	VMOVUPS       64(DX)(R9*4), Z6
+	VMOVUPS       64(R8)(R9*4), Z7
+	VMULPS        Z7, Z6, Z6
+	VMOVUPS       64(BX)(R9*4), Z7
+	VSUBPS        Z4, Z7, Z7
+	VMULPS        Z5, Z7, Z7
+	VMULPS        Z7, Z6, Z7
+	VCVTPS2PD     Y6, Z8
+	VADDPD        Z8, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z6, Y8
+	VCVTPS2PD     Y8, Z8
+	VADDPD        Z8, Z1, Z1
+	VCVTPS2PD     Y7, Z6
+	VADDPD        Z6, Z2, Z2
+	VEXTRACTF32X8 $0x01, Z7, Y6
+	VCVTPS2PD     Y6, Z6
+	VADDPD        Z6, Z3, Z3
+	VMOVUPS       128(DX)(R9*4), Z6
+	VMOVUPS       128(R8)(R9*4), Z7
+	VMULPS        Z7, Z6, Z6
+	VMOVUPS       128(BX)(R9*4), Z7
+	VSUBPS        Z4, Z7, Z7
+	VMULPS        Z5, Z7, Z7
+	VMULPS        Z7, Z6, Z7
+	VCVTPS2PD     Y6, Z8
+	VADDPD        Z8, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z6, Y8
+	VCVTPS2PD     Y8, Z8
+	VADDPD        Z8, Z1, Z1
+	VCVTPS2PD     Y7, Z6
+	VADDPD        Z6, Z2, Z2
+	VEXTRACTF32X8 $0x01, Z7, Y6
+	VCVTPS2PD     Y6, Z6
+	VADDPD        Z6, Z3, Z3
+	VMOVUPS       192(DX)(R9*4), Z6
+	VMOVUPS       192(R8)(R9*4), Z7
+	VMULPS        Z7, Z6, Z6
+	VMOVUPS       192(BX)(R9*4), Z7
+	VSUBPS        Z4, Z7, Z7
+	VMULPS        Z5, Z7, Z7
+	VMULPS        Z7, Z6, Z7
+	VCVTPS2PD     Y6, Z8
+	VADDPD        Z8, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z6, Y8
+	VCVTPS2PD     Y8, Z8
+	VADDPD        Z8, Z1, Z1
+	VCVTPS2PD     Y7, Z6
+	VADDPD        Z6, Z2, Z2
+	VEXTRACTF32X8 $0x01, Z7, Y6
+	VCVTPS2PD     Y6, Z6
+	VADDPD        Z6, Z3, Z3
+	ADDQ          $0x40, R9
+	SUBQ          $0x40, R11
+	CMPQ          R11, $0x40
+	JGE           whole
+
+rest:
+	TESTQ R11, R11
+	JZ    done
+
+tail:
+	MOVL          $0x0000ffff, R12
+	BZHIL         R11, R12, R12
+	KMOVW         R12, K1
+	VMOVUPS.Z     (DX)(R9*4), K1, Z6
+	VMOVUPS.Z     (R8)(R9*4), K1, Z7
+	VMULPS        Z7, Z6, Z6
+	VMOVUPS.Z     (BX)(R9*4), K1, Z7
+	VSUBPS        Z4, Z7, Z7
+	VMULPS        Z5, Z7, Z7
+	VMULPS        Z7, Z6, Z7
+	VBROADCASTSS  constants<>+0(SB), Z8
+	VMOVAPS       Z6, K1, Z8
+	VCVTPS2PD     Y8, Z6
+	VADDPD        Z6, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z8, Y6
+	VCVTPS2PD     Y6, Z6
+	VADDPD        Z6, Z1, Z1
+	VBROADCASTSS  constants<>+0(SB), Z6
+	VMOVAPS       Z7, K1, Z6
+	VCVTPS2PD     Y6, Z7
+	VADDPD        Z7, Z2, Z2
+	VEXTRACTF32X8 $0x01, Z6, Y7
+	VCVTPS2PD     Y7, Z7
+	VADDPD        Z7, Z3, Z3
+	ADDQ          $0x10, R9
+	SUBQ          $0x10, R11
+	JG            tail
+
+done:
+	VADDPD        Z1, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z0, Y6
+	VADDPD        Y6, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X6
+	VADDPD        X6, X0, X0
+	VUNPCKHPD     X0, X0, X6
+	VADDPD        X6, X0, X0
+	VCVTSD2SS     X0, X0, X0
+	VMOVSS        X0, (AX)(R10*4)
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF32X8 $0x01, Z2, Y6
+	VADDPD        Y6, Y2, Y2
+	VEXTRACTF32X4 $0x01, Y2, X6
+	VADDPD        X6, X2, X2
+	VUNPCKHPD     X2, X2, X6
+	VADDPD        X6, X2, X2
+	VCVTSD2SS     X2, X2, X2
+	VMOVSS        X2, (CX)(R10*4)
+	ADDQ          R11, R9
+	IMUL3Q        $0x00000004, width+168(FP), R11
+	SUBQ          R11, R8
+	INCQ          R10
+
+next:
+	CMPQ R9, grad_len+56(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2LayerNormSums(level []float32, tilt []float32, grad []float32, x []float32, mean []float32, scale []float32, weight []float32, width int)
+// Requires: AVX, AVX2
+TEXT ·avx2LayerNormSums(SB), NOSPLIT, $0-176
+	MOVQ level_base+0(FP), AX
+	MOVQ tilt_base+24(FP), CX
+	MOVQ grad_base+48(FP), DX
+	MOVQ x_base+72(FP), BX
+	MOVQ mean_base+96(FP), SI
+	MOVQ scale_base+120(FP), DI
+	MOVQ weight_base+144(FP), R8
+	XORQ R9, R9
+	XORQ R10, R10
+	JMP  next
+
+row:
+	VBROADCASTSS (SI)(R10*4), Y9
+	MOVQ         width+168(FP), R11
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VXORPS       Y8, Y8, Y8
+	CMPQ         R11, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS      (DX)(R9*4), Y10
+	VMOVUPS      (R8)(R9*4), Y11
+	VMULPS       Y11, Y10, Y10
+	VMOVUPS      (BX)(R9*4), Y11
+	VSUBPS       Y9, Y11, Y11
+	VBROADCASTSS (DI)(R10*4), Y12
+	VMULPS       Y12, Y11, Y11
+	VMULPS       Y11, Y10, Y11
+	VCVTPS2PD    X10, Y12
+	VADDPD       Y12, Y1, Y1
+	VEXTRACTF128 $0x01, Y10, X12
+	VCVTPS2PD    X12, Y12
+	VADDPD       Y12, Y2, Y2
+	VCVTPS2PD    X11, Y10
+	VADDPD       Y10, Y5, Y5
+	VEXTRACTF128 $0x01, Y11, X10
+	VCVTPS2PD    X10, Y10
+	VADDPD       Y10, Y6, Y6
+	VMOVUPS      32(DX)(R9*4), Y10
+	VMOVUPS      32(R8)(R9*4), Y11
+	VMULPS       Y11, Y10, Y10
+	VMOVUPS      32(BX)(R9*4), Y11
+	VSUBPS       Y9, Y11, Y11
+	VBROADCASTSS (DI)(R10*4), Y12
+	VMULPS       Y12, Y11, Y11
+	VMULPS       Y11, Y10, Y11
+	VCVTPS2PD    X10, Y12
+	VADDPD       Y12, Y3, Y3
+	VEXTRACTF128 $0x01, Y10, X12
+	VCVTPS2PD    X12, Y12
+	VADDPD       Y12, Y4, Y4
+	VCVTPS2PD    X11, Y10
+	VADDPD       Y10, Y7, Y7
+	VEXTRACTF128 $0x01, Y11, X10
+	VCVTPS2PD    X10, Y10
+	VADDPD       Y10, Y8, Y8
+	VMOVUPS      64(DX)(R9*4), Y10
+	VMOVUPS      64(R8)(R9*4), Y11
+	VMULPS       Y11, Y10, Y10
+	VMOVUPS      64(BX)(R9*4), Y11
+	VSUBPS       Y9, Y11, Y11
+	VBROADCASTSS (DI)(R10*4), Y12
+	VMULPS       Y12, Y11, Y11
+	VMULPS       Y11, Y10, Y11
+	VCVTPS2PD    X10, Y12
+	VADDPD       Y12, Y1, Y1
+	VEXTRACTF128 $0x01, Y10, X12
+	VCVTPS2PD    X12, Y12
+	VADDPD       Y12, Y2, Y2
+	VCVTPS2PD    X11, Y10
+	VADDPD       Y10, Y5, Y5
+	VEXTRACTF128 $0x01, Y11, X10
+	VCVTPS2PD    X10, Y10
+	VADDPD       Y10, Y6, Y6
+	VMOVUPS      96(DX)(R9*4), Y10
+	VMOVUPS      96(R8)(R9*4), Y11
+	VMULPS       Y11, Y10, Y10
+	VMOVUPS      96(BX)(R9*4), Y11
+	VSUBPS       Y9, Y11, Y11
+	VBROADCASTSS (DI)(R10*4), Y12
+	VMULPS       Y12, Y11, Y11
+	VMULPS       Y11, Y10, Y11
+	VCVTPS2PD    X10, Y12
+	VADDPD       Y12, Y3, Y3
+	VEXTRACTF128 $0x01, Y10, X12
+	VCVTPS2PD    X12, Y12
+	VADDPD       Y12, Y4, Y4
+	VCVTPS2PD    X11, Y10
+	VADDPD       Y10, Y7, Y7
+	VEXTRACTF128 $0x01, Y11, X10
+	VCVTPS2PD    X10, Y10
+	VADDPD       Y10, Y8, Y8
+	ADDQ         $0x20, R9
+	SUBQ         $0x20, R11
+	CMPQ         R11, $0x20
+	JGE          whole
+
+rest:
+	TESTQ R11, R11
+	JZ    done
+
+tail:
+	VMOVQ        R11, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (DX)(R9*4), Y0, Y10
+	VMASKMOVPS   (R8)(R9*4), Y0, Y11
+	VMULPS       Y11, Y10, Y10
+	VMASKMOVPS   (BX)(R9*4), Y0, Y11
+	VSUBPS       Y9, Y11, Y11
+	VBROADCASTSS (DI)(R10*4), Y12
+	VMULPS       Y12, Y11, Y11
+	VMULPS       Y11, Y10, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBLENDVPS    Y0, Y10, Y12, Y12
+	VCVTPS2PD    X12, Y10
+	VADDPD       Y10, Y1, Y1
+	VEXTRACTF128 $0x01, Y12, X10
+	VCVTPS2PD    X10, Y10
+	VADDPD       Y10, Y2, Y2
+	VBROADCASTSS constants<>+0(SB), Y10
+	VBLENDVPS    Y0, Y11, Y10, Y10
+	VCVTPS2PD    X10, Y11
+	VADDPD       Y11, Y5, Y5
+	VEXTRACTF128 $0x01, Y10, X11
+	VCVTPS2PD    X11, Y11
+	VADDPD       Y11, Y6, Y6
+	ADDQ         $0x08, R9
+	SUBQ         $0x08, R11
+	JLE          done
+	VMOVQ        R11, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (DX)(R9*4), Y0, Y10
+	VMASKMOVPS   (R8)(R9*4), Y0, Y11
+	VMULPS       Y11, Y10, Y10
+	VMASKMOVPS   (BX)(R9*4), Y0, Y11
+	VSUBPS       Y9, Y11, Y11
+	VBROADCASTSS (DI)(R10*4), Y12
+	VMULPS       Y12, Y11, Y11
+	VMULPS       Y11, Y10, Y11
+	VBROADCASTSS constants<>+0(SB), Y12
+	VBLENDVPS    Y0, Y10, Y12, Y12
+	VCVTPS2PD    X12, Y10
+	VADDPD       Y10, Y3, Y3
+	VEXTRACTF128 $0x01, Y12, X10
+	VCVTPS2PD    X10, Y10
+	VADDPD       Y10, Y4, Y4
+	VBROADCASTSS constants<>+0(SB), Y10
+	VBLENDVPS    Y0, Y11, Y10, Y10
+	VCVTPS2PD    X10, Y11
+	VADDPD       Y11, Y7, Y7
+	VEXTRACTF128 $0x01, Y10, X11
+	VCVTPS2PD    X11, Y11
+	VADDPD       Y11, Y8, Y8
+	ADDQ         $0x08, R9
+	SUBQ         $0x08, R11
+	JG           tail
+
+done:
+	VADDPD       Y3, Y1, Y1
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X10
+	VADDPD       X10, X1, X1
+	VUNPCKHPD    X1, X1, X10
+	VADDPD       X10, X1, X1
+	VCVTSD2SS    X1, X1, X1
+	VMOVSS       X1, (AX)(R10*4)
+	VADDPD       Y7, Y5, Y5
+	VADDPD       Y8, Y6, Y6
+	VADDPD       Y6, Y5, Y5
+	VEXTRACTF128 $0x01, Y5, X10
+	VADDPD       X10, X5, X5
+	VUNPCKHPD    X5, X5, X10
+	VADDPD       X10, X5, X5
+	VCVTSD2SS    X5, X5, X5
+	VMOVSS       X5, (CX)(R10*4)
+	ADDQ         R11, R9
+	IMUL3Q       $0x00000004, width+168(FP), R11
+	SUBQ         R11, R8
+	INCQ         R10
+
+next:
+	CMPQ R9, grad_len+56(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx512Leak(dst []float32, values []float32, x []float32, below []float32, above float32, width int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512Leak(SB), NOSPLIT, $0-112
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         values_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	MOVQ         below_base+72(FP), BX
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS above+96(FP), Z1
+	XORQ         SI, SI
+	XORQ         DI, DI
+	JMP          next
+
+row:
+	MOVQ width+104(FP), R8
+	CMPQ R8, $0x40
+	JL   rest
+
+whole:
+	VMOVUPS   (CX)(SI*4), Z2
+	VMOVUPS   (DX)(SI*4), Z3
+	VCMPPS    $0x11, Z3, Z0, K2
+	VMOVUPS   (BX)(SI*4), Z3
+	VBLENDMPS Z1, Z3, K2, Z3
+	VMULPS    Z3, Z2, Z2
+	VMOVUPS   Z2, (AX)(SI*4)
+	VMOVUPS   64(CX)(SI*4), Z2
+	VMOVUPS   64(DX)(SI*4), Z3
+	VCMPPS    $0x11, Z3, Z0, K2
+	VMOVUPS   64(BX)(SI*4), Z3
+	VBLENDMPS Z1, Z3, K2, Z3
+	VMULPS    Z3, Z2, Z2
+	VMOVUPS   Z2, 64(AX)(SI*4)
+	VMOVUPS   128(CX)(SI*4), Z2
+	VMOVUPS   128(DX)(SI*4), Z3
+	VCMPPS    $0x11, Z3, Z0, K2
+	VMOVUPS   128(BX)(SI*4), Z3
+	VBLENDMPS Z1, Z3, K2, Z3
+	VMULPS    Z3, Z2, Z2
+	VMOVUPS   Z2, 128(AX)(SI*4)
+	VMOVUPS   192(CX)(SI*4), Z2
+	VMOVUPS   192(DX)(SI*4), Z3
+	VCMPPS    $0x11, Z3, Z0, K2
+	VMOVUPS   192(BX)(SI*4), Z3
+	VBLENDMPS Z1, Z3, K2, Z3
+	VMULPS    Z3, Z2, Z2
+	VMOVUPS   Z2, 192(AX)(SI*4)
+	ADDQ      $0x40, SI
+	SUBQ      $0x40, R8
+	CMPQ      R8, $0x40
+	JGE       whole
+
+rest:
+	TESTQ R8, R8
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, R9
+	BZHIL     R8, R9, R9
+	KMOVW     R9, K1
+	VMOVUPS.Z (CX)(SI*4), K1, Z2
+	VMOVUPS.Z (DX)(SI*4), K1, Z3
+	VCMPPS    $0x11, Z3, Z0, K2
+	VMOVUPS.Z (BX)(SI*4), K1, Z3
+	VBLENDMPS Z1, Z3, K2, Z3
+	VMULPS    Z3, Z2, Z2
+	VMOVUPS   Z2, K1, (AX)(SI*4)
+	ADDQ      $0x10, SI
+	SUBQ      $0x10, R8
+	JG        tail
+
+done:
+	ADDQ   R8, SI
+	IMUL3Q $0x00000004, width+104(FP), R8
+	SUBQ   R8, BX
+	INCQ   DI
+
+next:
+	CMPQ SI, dst_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2Leak(dst []float32, values []float32, x []float32, below []float32, above float32, width int)
+// Requires: AVX, AVX2
+TEXT ·avx2Leak(SB), NOSPLIT, $0-112
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         values_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	MOVQ         below_base+72(FP), BX
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS above+96(FP), Y2
+	XORQ         SI, SI
+	XORQ         DI, DI
+	JMP          next
+
+row:
+	MOVQ width+104(FP), R8
+	CMPQ R8, $0x20
+	JL   rest
+
+whole:
+	VMOVUPS   (CX)(SI*4), Y3
+	VMOVUPS   (DX)(SI*4), Y4
+	VCMPPS    $0x11, Y4, Y1, Y4
+	VMOVUPS   (BX)(SI*4), Y5
+	VBLENDVPS Y4, Y2, Y5, Y4
+	VMULPS    Y4, Y3, Y3
+	VMOVUPS   Y3, (AX)(SI*4)
+	VMOVUPS   32(CX)(SI*4), Y3
+	VMOVUPS   32(DX)(SI*4), Y4
+	VCMPPS    $0x11, Y4, Y1, Y4
+	VMOVUPS   32(BX)(SI*4), Y5
+	VBLENDVPS Y4, Y2, Y5, Y4
+	VMULPS    Y4, Y3, Y3
+	VMOVUPS   Y3, 32(AX)(SI*4)
+	VMOVUPS   64(CX)(SI*4), Y3
+	VMOVUPS   64(DX)(SI*4), Y4
+	VCMPPS    $0x11, Y4, Y1, Y4
+	VMOVUPS   64(BX)(SI*4), Y5
+	VBLENDVPS Y4, Y2, Y5, Y4
+	VMULPS    Y4, Y3, Y3
+	VMOVUPS   Y3, 64(AX)(SI*4)
+	VMOVUPS   96(CX)(SI*4), Y3
+	VMOVUPS   96(DX)(SI*4), Y4
+	VCMPPS    $0x11, Y4, Y1, Y4
+	VMOVUPS   96(BX)(SI*4), Y5
+	VBLENDVPS Y4, Y2, Y5, Y4
+	VMULPS    Y4, Y3, Y3
+	VMOVUPS   Y3, 96(AX)(SI*4)
+	ADDQ      $0x20, SI
+	SUBQ      $0x20, R8
+	CMPQ      R8, $0x20
+	JGE       whole
+
+rest:
+	TESTQ R8, R8
+	JZ    done
+
+tail:
+	VMOVQ        R8, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(SI*4), Y0, Y3
+	VMASKMOVPS   (DX)(SI*4), Y0, Y4
+	VCMPPS       $0x11, Y4, Y1, Y4
+	VMASKMOVPS   (BX)(SI*4), Y0, Y5
+	VBLENDVPS    Y4, Y2, Y5, Y4
+	VMULPS       Y4, Y3, Y3
+	VMASKMOVPS   Y3, Y0, (AX)(SI*4)
+	ADDQ         $0x08, SI
+	SUBQ         $0x08, R8
+	JG           tail
+
+done:
+	ADDQ   R8, SI
+	IMUL3Q $0x00000004, width+104(FP), R8
+	SUBQ   R8, BX
+	INCQ   DI
+
+next:
+	CMPQ SI, dst_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx512LeakTerms(dst []float32, grad []float32, values []float32, x []float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512LeakTerms(SB), NOSPLIT, $0-96
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         values_base+48(FP), DX
+	MOVQ         x_base+72(FP), BX
+	VBROADCASTSS constants<>+0(SB), Z0
+	XORQ         SI, SI
+	MOVQ         dst_len+8(FP), DI
+	CMPQ         DI, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS   (BX)(SI*4), Z1
+	VCMPPS    $0x11, Z1, Z0, K2
+	VMOVUPS   (CX)(SI*4), Z1
+	VMOVUPS   (DX)(SI*4), Z2
+	VMULPS    Z2, Z1, Z1
+	VBLENDMPS Z0, Z1, K2, Z1
+	VMOVUPS   Z1, (AX)(SI*4)
+	VMOVUPS   64(BX)(SI*4), Z1
+	VCMPPS    $0x11, Z1, Z0, K2
+	VMOVUPS   64(CX)(SI*4), Z1
+	VMOVUPS   64(DX)(SI*4), Z2
+	VMULPS    Z2, Z1, Z1
+	VBLENDMPS Z0, Z1, K2, Z1
+	VMOVUPS   Z1, 64(AX)(SI*4)
+	VMOVUPS   128(BX)(SI*4), Z1
+	VCMPPS    $0x11, Z1, Z0, K2
+	VMOVUPS   128(CX)(SI*4), Z1
+	VMOVUPS   128(DX)(SI*4), Z2
+	VMULPS    Z2, Z1, Z1
+	VBLENDMPS Z0, Z1, K2, Z1
+	VMOVUPS   Z1, 128(AX)(SI*4)
+	VMOVUPS   192(BX)(SI*4), Z1
+	VCMPPS    $0x11, Z1, Z0, K2
+	VMOVUPS   192(CX)(SI*4), Z1
+	VMOVUPS   192(DX)(SI*4), Z2
+	VMULPS    Z2, Z1, Z1
+	VBLENDMPS Z0, Z1, K2, Z1
+	VMOVUPS   Z1, 192(AX)(SI*4)
+	ADDQ      $0x40, SI
+	SUBQ      $0x40, DI
+	CMPQ      DI, $0x40
+	JGE       whole
+
+rest:
+	TESTQ DI, DI
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, R8
+	BZHIL     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (BX)(SI*4), K1, Z1
+	VCMPPS    $0x11, Z1, Z0, K2
+	VMOVUPS.Z (CX)(SI*4), K1, Z1
+	VMOVUPS.Z (DX)(SI*4), K1, Z2
+	VMULPS    Z2, Z1, Z1
+	VBLENDMPS Z0, Z1, K2, Z1
+	VMOVUPS   Z1, K1, (AX)(SI*4)
+	ADDQ      $0x10, SI
+	SUBQ      $0x10, DI
+	JG        tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2LeakTerms(dst []float32, grad []float32, values []float32, x []float32)
+// Requires: AVX, AVX2
+TEXT ·avx2LeakTerms(SB), NOSPLIT, $0-96
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         values_base+48(FP), DX
+	MOVQ         x_base+72(FP), BX
+	VBROADCASTSS constants<>+0(SB), Y1
+	XORQ         SI, SI
+	MOVQ         dst_len+8(FP), DI
+	CMPQ         DI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS   (BX)(SI*4), Y2
+	VCMPPS    $0x11, Y2, Y1, Y2
+	VMOVUPS   (CX)(SI*4), Y3
+	VMOVUPS   (DX)(SI*4), Y4
+	VMULPS    Y4, Y3, Y3
+	VBLENDVPS Y2, Y1, Y3, Y2
+	VMOVUPS   Y2, (AX)(SI*4)
+	VMOVUPS   32(BX)(SI*4), Y2
+	VCMPPS    $0x11, Y2, Y1, Y2
+	VMOVUPS   32(CX)(SI*4), Y3
+	VMOVUPS   32(DX)(SI*4), Y4
+	VMULPS    Y4, Y3, Y3
+	VBLENDVPS Y2, Y1, Y3, Y2
+	VMOVUPS   Y2, 32(AX)(SI*4)
+	VMOVUPS   64(BX)(SI*4), Y2
+	VCMPPS    $0x11, Y2, Y1, Y2
+	VMOVUPS   64(CX)(SI*4), Y3
+	VMOVUPS   64(DX)(SI*4), Y4
+	VMULPS    Y4, Y3, Y3
+	VBLENDVPS Y2, Y1, Y3, Y2
+	VMOVUPS   Y2, 64(AX)(SI*4)
+	VMOVUPS   96(BX)(SI*4), Y2
+	VCMPPS    $0x11, Y2, Y1, Y2
+	VMOVUPS   96(CX)(SI*4), Y3
+	VMOVUPS   96(DX)(SI*4), Y4
+	VMULPS    Y4, Y3, Y3
+	VBLENDVPS Y2, Y1, Y3, Y2
+	VMOVUPS   Y2, 96(AX)(SI*4)
+	ADDQ      $0x20, SI
+	SUBQ      $0x20, DI
+	CMPQ      DI, $0x20
+	JGE       whole
+
+rest:
+	TESTQ DI, DI
+	JZ    done
+
+tail:
+	VMOVQ        DI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (BX)(SI*4), Y0, Y2
+	VCMPPS       $0x11, Y2, Y1, Y2
+	VMASKMOVPS   (CX)(SI*4), Y0, Y3
+	VMASKMOVPS   (DX)(SI*4), Y0, Y4
+	VMULPS       Y4, Y3, Y3
+	VBLENDVPS    Y2, Y1, Y3, Y2
+	VMASKMOVPS   Y2, Y0, (AX)(SI*4)
+	ADDQ         $0x08, SI
+	SUBQ         $0x08, DI
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512LeakyReLU(y []float32, slope []float32, x []float32, below float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512LeakyReLU(SB), NOSPLIT, $0-76
+	MOVQ         y_base+0(FP), AX
+	MOVQ         slope_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+36(SB), Z1
+	VBROADCASTSS below+72(FP), Z2
+	XORQ         BX, BX
+	MOVQ         y_len+8(FP), SI
+	CMPQ         SI, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS   (DX)(BX*4), Z3
+	VCMPPS    $0x11, Z3, Z0, K2
+	VBLENDMPS Z1, Z2, K2, Z4
+	VMULPS    Z3, Z4, Z3
+	VMOVUPS   Z3, (AX)(BX*4)
+	VMOVUPS   Z4, (CX)(BX*4)
+	VMOVUPS   64(DX)(BX*4), Z3
+	VCMPPS    $0x11, Z3, Z0, K2
+	VBLENDMPS Z1, Z2, K2, Z4
+	VMULPS    Z3, Z4, Z3
+	VMOVUPS   Z3, 64(AX)(BX*4)
+	VMOVUPS   Z4, 64(CX)(BX*4)
+	VMOVUPS   128(DX)(BX*4), Z3
+	VCMPPS    $0x11, Z3, Z0, K2
+	VBLENDMPS Z1, Z2, K2, Z4
+	VMULPS    Z3, Z4, Z3
+	VMOVUPS   Z3, 128(AX)(BX*4)
+	VMOVUPS   Z4, 128(CX)(BX*4)
+	VMOVUPS   192(DX)(BX*4), Z3
+	VCMPPS    $0x11, Z3, Z0, K2
+	VBLENDMPS Z1, Z2, K2, Z4
+	VMULPS    Z3, Z4, Z3
+	VMOVUPS   Z3, 192(AX)(BX*4)
+	VMOVUPS   Z4, 192(CX)(BX*4)
+	ADDQ      $0x40, BX
+	SUBQ      $0x40, SI
+	CMPQ      SI, $0x40
+	JGE       whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, DI
+	BZHIL     SI, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (DX)(BX*4), K1, Z3
+	VCMPPS    $0x11, Z3, Z0, K2
+	VBLENDMPS Z1, Z2, K2, Z4
+	VMULPS    Z3, Z4, Z3
+	VMOVUPS   Z3, K1, (AX)(BX*4)
+	VMOVUPS   Z4, K1, (CX)(BX*4)
+	ADDQ      $0x10, BX
+	SUBQ      $0x10, SI
+	JG        tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2LeakyReLU(y []float32, slope []float32, x []float32, below float32)
+// Requires: AVX, AVX2
+TEXT ·avx2LeakyReLU(SB), NOSPLIT, $0-76
+	MOVQ         y_base+0(FP), AX
+	MOVQ         slope_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+36(SB), Y2
+	VBROADCASTSS below+72(FP), Y3
+	XORQ         BX, BX
+	MOVQ         y_len+8(FP), SI
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS   (DX)(BX*4), Y4
+	VCMPPS    $0x11, Y4, Y1, Y5
+	VBLENDVPS Y5, Y2, Y3, Y5
+	VMULPS    Y4, Y5, Y4
+	VMOVUPS   Y4, (AX)(BX*4)
+	VMOVUPS   Y5, (CX)(BX*4)
+	VMOVUPS   32(DX)(BX*4), Y4
+	VCMPPS    $0x11, Y4, Y1, Y5
+	VBLENDVPS Y5, Y2, Y3, Y5
+	VMULPS    Y4, Y5, Y4
+	VMOVUPS   Y4, 32(AX)(BX*4)
+	VMOVUPS   Y5, 32(CX)(BX*4)
+	VMOVUPS   64(DX)(BX*4), Y4
+	VCMPPS    $0x11, Y4, Y1, Y5
+	VBLENDVPS Y5, Y2, Y3, Y5
+	VMULPS    Y4, Y5, Y4
+	VMOVUPS   Y4, 64(AX)(BX*4)
+	VMOVUPS   Y5, 64(CX)(BX*4)
+	VMOVUPS   96(DX)(BX*4), Y4
+	VCMPPS    $0x11, Y4, Y1, Y5
+	VBLENDVPS Y5, Y2, Y3, Y5
+	VMULPS    Y4, Y5, Y4
+	VMOVUPS   Y4, 96(AX)(BX*4)
+	VMOVUPS   Y5, 96(CX)(BX*4)
+	ADDQ      $0x20, BX
+	SUBQ      $0x20, SI
+	CMPQ      SI, $0x20
+	JGE       whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (DX)(BX*4), Y0, Y4
+	VCMPPS       $0x11, Y4, Y1, Y5
+	VBLENDVPS    Y5, Y2, Y3, Y5
+	VMULPS       Y4, Y5, Y4
+	VMASKMOVPS   Y4, Y0, (AX)(BX*4)
+	VMASKMOVPS   Y5, Y0, (CX)(BX*4)
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
 	VZEROUPPER
 	RET
 
@@ -2880,21 +6033,21 @@ TEXT ·avx512Log(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
 	VBROADCASTSS constants<>+0(SB), Z0
-	VBROADCASTSS constants<>+112(SB), Z1
-	VBROADCASTSS constants<>+116(SB), Z2
-	VBROADCASTSS constants<>+108(SB), Z3
-	VBROADCASTSS constants<>+44(SB), Z4
-	VBROADCASTSS constants<>+120(SB), Z5
-	VBROADCASTSS constants<>+124(SB), Z6
-	VBROADCASTSS constants<>+128(SB), Z7
-	VBROADCASTSS constants<>+132(SB), Z8
-	VBROADCASTSS constants<>+136(SB), Z9
+	VBROADCASTSS constants<>+188(SB), Z1
+	VBROADCASTSS constants<>+192(SB), Z2
+	VBROADCASTSS constants<>+184(SB), Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VBROADCASTSS constants<>+196(SB), Z5
+	VBROADCASTSS constants<>+200(SB), Z6
+	VBROADCASTSS constants<>+204(SB), Z7
+	VBROADCASTSS constants<>+208(SB), Z8
+	VBROADCASTSS constants<>+212(SB), Z9
 	VBROADCASTSS constants<>+36(SB), Z10
-	VBROADCASTSS constants<>+140(SB), Z11
-	VBROADCASTSS constants<>+144(SB), Z12
-	VBROADCASTSS constants<>+148(SB), Z13
-	VBROADCASTSS constants<>+152(SB), Z14
-	VBROADCASTSS constants<>+156(SB), Z15
+	VBROADCASTSS constants<>+216(SB), Z11
+	VBROADCASTSS constants<>+220(SB), Z12
+	VBROADCASTSS constants<>+224(SB), Z13
+	VBROADCASTSS constants<>+228(SB), Z14
+	VBROADCASTSS constants<>+232(SB), Z15
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x20
@@ -3021,7 +6174,7 @@ TEXT ·avx2Log(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
 	VBROADCASTSS constants<>+0(SB), Y1
-	VBROADCASTSS constants<>+112(SB), Y2
+	VBROADCASTSS constants<>+188(SB), Y2
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x10
@@ -3031,88 +6184,88 @@ whole:
 	VMOVUPS      (CX)(DX*4), Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+108(SB), Y6
+	VBROADCASTSS constants<>+184(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
-	VBROADCASTSS constants<>+44(SB), Y7
+	VBROADCASTSS constants<>+92(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+120(SB), Y8
+	VBROADCASTSS constants<>+196(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+124(SB), Y9
+	VBROADCASTSS constants<>+200(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+128(SB), Y11
+	VBROADCASTSS constants<>+204(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y7
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
 	VSUBPS       Y9, Y8, Y8
-	VBROADCASTSS constants<>+140(SB), Y9
+	VBROADCASTSS constants<>+216(SB), Y9
 	VADDPS       Y9, Y8, Y9
 	VDIVPS       Y9, Y8, Y9
 	VMULPS       Y9, Y9, Y10
-	VBROADCASTSS constants<>+144(SB), Y11
-	VBROADCASTSS constants<>+148(SB), Y12
+	VBROADCASTSS constants<>+220(SB), Y11
+	VBROADCASTSS constants<>+224(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+152(SB), Y12
+	VBROADCASTSS constants<>+228(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+156(SB), Y12
+	VBROADCASTSS constants<>+232(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VMULPS       Y11, Y10, Y10
 	VSUBPS       Y8, Y10, Y10
 	VFMADD213PS  Y8, Y9, Y10
-	VBROADCASTSS constants<>+136(SB), Y8
+	VBROADCASTSS constants<>+212(SB), Y8
 	VFMADD213PS  Y10, Y7, Y8
-	VBROADCASTSS constants<>+132(SB), Y9
+	VBROADCASTSS constants<>+208(SB), Y9
 	VFMADD213PS  Y8, Y7, Y9
 	VBLENDVPS    Y6, Y9, Y3, Y3
-	VBROADCASTSS constants<>+116(SB), Y6
+	VBROADCASTSS constants<>+192(SB), Y6
 	VBLENDVPS    Y5, Y6, Y3, Y3
 	VBLENDVPS    Y4, Y2, Y3, Y3
 	VMOVUPS      Y3, (AX)(DX*4)
 	VMOVUPS      32(CX)(DX*4), Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+108(SB), Y6
+	VBROADCASTSS constants<>+184(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
-	VBROADCASTSS constants<>+44(SB), Y7
+	VBROADCASTSS constants<>+92(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+120(SB), Y8
+	VBROADCASTSS constants<>+196(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+124(SB), Y9
+	VBROADCASTSS constants<>+200(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+128(SB), Y11
+	VBROADCASTSS constants<>+204(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y7
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
 	VSUBPS       Y9, Y8, Y8
-	VBROADCASTSS constants<>+140(SB), Y9
+	VBROADCASTSS constants<>+216(SB), Y9
 	VADDPS       Y9, Y8, Y9
 	VDIVPS       Y9, Y8, Y9
 	VMULPS       Y9, Y9, Y10
-	VBROADCASTSS constants<>+144(SB), Y11
-	VBROADCASTSS constants<>+148(SB), Y12
+	VBROADCASTSS constants<>+220(SB), Y11
+	VBROADCASTSS constants<>+224(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+152(SB), Y12
+	VBROADCASTSS constants<>+228(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+156(SB), Y12
+	VBROADCASTSS constants<>+232(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VMULPS       Y11, Y10, Y10
 	VSUBPS       Y8, Y10, Y10
 	VFMADD213PS  Y8, Y9, Y10
-	VBROADCASTSS constants<>+136(SB), Y8
+	VBROADCASTSS constants<>+212(SB), Y8
 	VFMADD213PS  Y10, Y7, Y8
-	VBROADCASTSS constants<>+132(SB), Y9
+	VBROADCASTSS constants<>+208(SB), Y9
 	VFMADD213PS  Y8, Y7, Y9
 	VBLENDVPS    Y6, Y9, Y3, Y3
-	VBROADCASTSS constants<>+116(SB), Y6
+	VBROADCASTSS constants<>+192(SB), Y6
 	VBLENDVPS    Y5, Y6, Y3, Y3
 	VBLENDVPS    Y4, Y2, Y3, Y3
 	VMOVUPS      Y3, 32(AX)(DX*4)
@@ -3132,44 +6285,44 @@ tail:
 	VMASKMOVPS   (CX)(DX*4), Y0, Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+108(SB), Y6
+	VBROADCASTSS constants<>+184(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
-	VBROADCASTSS constants<>+44(SB), Y7
+	VBROADCASTSS constants<>+92(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+120(SB), Y8
+	VBROADCASTSS constants<>+196(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+124(SB), Y9
+	VBROADCASTSS constants<>+200(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+128(SB), Y11
+	VBROADCASTSS constants<>+204(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y7
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
 	VSUBPS       Y9, Y8, Y8
-	VBROADCASTSS constants<>+140(SB), Y9
+	VBROADCASTSS constants<>+216(SB), Y9
 	VADDPS       Y9, Y8, Y9
 	VDIVPS       Y9, Y8, Y9
 	VMULPS       Y9, Y9, Y10
-	VBROADCASTSS constants<>+144(SB), Y11
-	VBROADCASTSS constants<>+148(SB), Y12
+	VBROADCASTSS constants<>+220(SB), Y11
+	VBROADCASTSS constants<>+224(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+152(SB), Y12
+	VBROADCASTSS constants<>+228(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+156(SB), Y12
+	VBROADCASTSS constants<>+232(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VMULPS       Y11, Y10, Y10
 	VSUBPS       Y8, Y10, Y10
 	VFMADD213PS  Y8, Y9, Y10
-	VBROADCASTSS constants<>+136(SB), Y8
+	VBROADCASTSS constants<>+212(SB), Y8
 	VFMADD213PS  Y10, Y7, Y8
-	VBROADCASTSS constants<>+132(SB), Y9
+	VBROADCASTSS constants<>+208(SB), Y9
 	VFMADD213PS  Y8, Y7, Y9
 	VBLENDVPS    Y6, Y9, Y3, Y3
-	VBROADCASTSS constants<>+116(SB), Y6
+	VBROADCASTSS constants<>+192(SB), Y6
 	VBLENDVPS    Y5, Y6, Y3, Y3
 	VBLENDVPS    Y4, Y2, Y3, Y3
 	VMASKMOVPS   Y3, Y0, (AX)(DX*4)
@@ -3881,6 +7034,216 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512RowDot(total []float32, x []float32, y []float32, width int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2
+TEXT ·avx512RowDot(SB), NOSPLIT, $0-80
+	MOVQ total_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	XORQ BX, BX
+	XORQ SI, SI
+	JMP  next
+
+row:
+	MOVQ   width+72(FP), DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	CMPQ   DI, $0x40
+	JL     rest
+
+whole:
+	VMOVUPS       (CX)(BX*4), Z2
+	VMOVUPS       (DX)(BX*4), Z3
+	VMULPS        Z3, Z2, Z2
+	VCVTPS2PD     Y2, Z3
+	VADDPD        Z3, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z2, Y3
+	VCVTPS2PD     Y3, Z3
+	VADDPD        Z3, Z1, Z1
+	VMOVUPS       64(CX)(BX*4), Z2
+	VMOVUPS       64(DX)(BX*4), Z3
+	VMULPS        Z3, Z2, Z2
+	VCVTPS2PD     Y2, Z3
+	VADDPD        Z3, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z2, Y3
+	VCVTPS2PD     Y3, Z3
+	VADDPD        Z3, Z1, Z1
+	VMOVUPS       128(CX)(BX*4), Z2
+	VMOVUPS       128(DX)(BX*4), Z3
+	VMULPS        Z3, Z2, Z2
+	VCVTPS2PD     Y2, Z3
+	VADDPD        Z3, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z2, Y3
+	VCVTPS2PD     Y3, Z3
+	VADDPD        Z3, Z1, Z1
+	VMOVUPS       192(CX)(BX*4), Z2
+	VMOVUPS       192(DX)(BX*4), Z3
+	VMULPS        Z3, Z2, Z2
+	VCVTPS2PD     Y2, Z3
+	VADDPD        Z3, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z2, Y3
+	VCVTPS2PD     Y3, Z3
+	VADDPD        Z3, Z1, Z1
+	ADDQ          $0x40, BX
+	SUBQ          $0x40, DI
+	CMPQ          DI, $0x40
+	JGE           whole
+
+rest:
+	TESTQ DI, DI
+	JZ    done
+
+tail:
+	MOVL          $0x0000ffff, R8
+	BZHIL         DI, R8, R8
+	KMOVW         R8, K1
+	VMOVUPS.Z     (CX)(BX*4), K1, Z2
+	VMOVUPS.Z     (DX)(BX*4), K1, Z3
+	VMULPS        Z3, Z2, Z2
+	VBROADCASTSS  constants<>+0(SB), Z3
+	VMOVAPS       Z2, K1, Z3
+	VCVTPS2PD     Y3, Z2
+	VADDPD        Z2, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z3, Y2
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z2, Z1, Z1
+	ADDQ          $0x10, BX
+	SUBQ          $0x10, DI
+	JG            tail
+
+done:
+	VADDPD        Z1, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X2
+	VADDPD        X2, X0, X0
+	VUNPCKHPD     X0, X0, X2
+	VADDPD        X2, X0, X0
+	VCVTSD2SS     X0, X0, X0
+	VMOVSS        X0, (AX)(SI*4)
+	ADDQ          DI, BX
+	INCQ          SI
+
+next:
+	CMPQ BX, x_len+32(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2RowDot(total []float32, x []float32, y []float32, width int)
+// Requires: AVX, AVX2
+TEXT ·avx2RowDot(SB), NOSPLIT, $0-80
+	MOVQ total_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ y_base+48(FP), DX
+	XORQ BX, BX
+	XORQ SI, SI
+	JMP  next
+
+row:
+	MOVQ   width+72(FP), DI
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	CMPQ   DI, $0x20
+	JL     rest
+
+whole:
+	VMOVUPS      (CX)(BX*4), Y5
+	VMOVUPS      (DX)(BX*4), Y6
+	VMULPS       Y6, Y5, Y5
+	VCVTPS2PD    X5, Y6
+	VADDPD       Y6, Y1, Y1
+	VEXTRACTF128 $0x01, Y5, X6
+	VCVTPS2PD    X6, Y6
+	VADDPD       Y6, Y2, Y2
+	VMOVUPS      32(CX)(BX*4), Y5
+	VMOVUPS      32(DX)(BX*4), Y6
+	VMULPS       Y6, Y5, Y5
+	VCVTPS2PD    X5, Y6
+	VADDPD       Y6, Y3, Y3
+	VEXTRACTF128 $0x01, Y5, X6
+	VCVTPS2PD    X6, Y6
+	VADDPD       Y6, Y4, Y4
+	VMOVUPS      64(CX)(BX*4), Y5
+	VMOVUPS      64(DX)(BX*4), Y6
+	VMULPS       Y6, Y5, Y5
+	VCVTPS2PD    X5, Y6
+	VADDPD       Y6, Y1, Y1
+	VEXTRACTF128 $0x01, Y5, X6
+	VCVTPS2PD    X6, Y6
+	VADDPD       Y6, Y2, Y2
+	VMOVUPS      96(CX)(BX*4), Y5
+	VMOVUPS      96(DX)(BX*4), Y6
+	VMULPS       Y6, Y5, Y5
+	VCVTPS2PD    X5, Y6
+	VADDPD       Y6, Y3, Y3
+	VEXTRACTF128 $0x01, Y5, X6
+	VCVTPS2PD    X6, Y6
+	VADDPD       Y6, Y4, Y4
+	ADDQ         $0x20, BX
+	SUBQ         $0x20, DI
+	CMPQ         DI, $0x20
+	JGE          whole
+
+rest:
+	TESTQ DI, DI
+	JZ    done
+
+tail:
+	VMOVQ        DI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(BX*4), Y0, Y5
+	VMASKMOVPS   (DX)(BX*4), Y0, Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS constants<>+0(SB), Y6
+	VBLENDVPS    Y0, Y5, Y6, Y6
+	VCVTPS2PD    X6, Y5
+	VADDPD       Y5, Y1, Y1
+	VEXTRACTF128 $0x01, Y6, X5
+	VCVTPS2PD    X5, Y5
+	VADDPD       Y5, Y2, Y2
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, DI
+	JLE          done
+	VMOVQ        DI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(BX*4), Y0, Y5
+	VMASKMOVPS   (DX)(BX*4), Y0, Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS constants<>+0(SB), Y6
+	VBLENDVPS    Y0, Y5, Y6, Y6
+	VCVTPS2PD    X6, Y5
+	VADDPD       Y5, Y3, Y3
+	VEXTRACTF128 $0x01, Y6, X5
+	VCVTPS2PD    X5, Y5
+	VADDPD       Y5, Y4, Y4
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, DI
+	JG           tail
+
+done:
+	VADDPD       Y3, Y1, Y1
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X5
+	VADDPD       X5, X1, X1
+	VUNPCKHPD    X1, X1, X5
+	VADDPD       X5, X1, X1
+	VCVTSD2SS    X1, X1, X1
+	VMOVSS       X1, (AX)(SI*4)
+	ADDQ         DI, BX
+	INCQ         SI
+
+next:
+	CMPQ BX, x_len+32(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
 // func avx512RowExp(dst []float32, total []float32, x []float32, top []float32, width int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2
 TEXT ·avx512RowExp(SB), NOSPLIT, $0-104
@@ -3888,20 +7251,20 @@ TEXT ·avx512RowExp(SB), NOSPLIT, $0-104
 	MOVQ         total_base+24(FP), CX
 	MOVQ         x_base+48(FP), DX
 	MOVQ         top_base+72(FP), BX
-	VBROADCASTSS constants<>+160(SB), Z3
+	VBROADCASTSS constants<>+44(SB), Z3
 	VBROADCASTSS constants<>+0(SB), Z4
-	VBROADCASTSS constants<>+56(SB), Z5
-	VBROADCASTSS constants<>+60(SB), Z6
-	VBROADCASTSS constants<>+64(SB), Z7
-	VBROADCASTSS constants<>+68(SB), Z8
-	VBROADCASTSS constants<>+72(SB), Z9
-	VBROADCASTSS constants<>+76(SB), Z10
-	VBROADCASTSS constants<>+80(SB), Z11
-	VBROADCASTSS constants<>+84(SB), Z12
-	VBROADCASTSS constants<>+88(SB), Z13
-	VBROADCASTSS constants<>+92(SB), Z14
+	VBROADCASTSS constants<>+48(SB), Z5
+	VBROADCASTSS constants<>+52(SB), Z6
+	VBROADCASTSS constants<>+56(SB), Z7
+	VBROADCASTSS constants<>+60(SB), Z8
+	VBROADCASTSS constants<>+64(SB), Z9
+	VBROADCASTSS constants<>+68(SB), Z10
+	VBROADCASTSS constants<>+72(SB), Z11
+	VBROADCASTSS constants<>+76(SB), Z12
+	VBROADCASTSS constants<>+80(SB), Z13
+	VBROADCASTSS constants<>+84(SB), Z14
 	VBROADCASTSS constants<>+36(SB), Z15
-	VBROADCASTSS constants<>+96(SB), Z16
+	VBROADCASTSS constants<>+88(SB), Z16
 	XORQ         SI, SI
 	XORQ         DI, DI
 	JMP          next
@@ -4047,7 +7410,7 @@ TEXT ·avx2RowExp(SB), NOSPLIT, $0-104
 	MOVQ         total_base+24(FP), CX
 	MOVQ         x_base+48(FP), DX
 	MOVQ         top_base+72(FP), BX
-	VBROADCASTSS constants<>+160(SB), Y6
+	VBROADCASTSS constants<>+44(SB), Y6
 	XORQ         SI, SI
 	XORQ         DI, DI
 	JMP          next
@@ -4067,33 +7430,33 @@ whole:
 	VSUBPS       Y5, Y7, Y7
 	VCMPPS       $0x11, Y6, Y7, Y8
 	VMAXPS       Y7, Y6, Y7
-	VBROADCASTSS constants<>+56(SB), Y9
-	VBROADCASTSS constants<>+60(SB), Y10
+	VBROADCASTSS constants<>+48(SB), Y9
+	VBROADCASTSS constants<>+52(SB), Y10
 	VFMADD213PS  Y10, Y7, Y9
-	VBROADCASTSS constants<>+60(SB), Y10
+	VBROADCASTSS constants<>+52(SB), Y10
 	VSUBPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+68(SB), Y11
+	VBROADCASTSS constants<>+60(SB), Y11
 	VFMADD213PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+64(SB), Y7
+	VBROADCASTSS constants<>+56(SB), Y7
 	VFMADD213PS  Y11, Y10, Y7
 	VMULPS       Y7, Y7, Y10
-	VBROADCASTSS constants<>+72(SB), Y11
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+76(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+84(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+88(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+92(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
 	VFMADD213PS  Y7, Y10, Y11
 	VBROADCASTSS constants<>+36(SB), Y7
 	VADDPS       Y7, Y11, Y7
-	VBROADCASTSS constants<>+60(SB), Y10
+	VBROADCASTSS constants<>+52(SB), Y10
 	VPSUBD       Y10, Y9, Y9
-	VBROADCASTSS constants<>+96(SB), Y10
+	VBROADCASTSS constants<>+88(SB), Y10
 	VPADDD       Y10, Y9, Y9
 	VPSLLD       $0x17, Y9, Y9
 	VMULPS       Y9, Y7, Y7
@@ -4109,33 +7472,33 @@ whole:
 	VSUBPS       Y5, Y7, Y7
 	VCMPPS       $0x11, Y6, Y7, Y8
 	VMAXPS       Y7, Y6, Y7
-	VBROADCASTSS constants<>+56(SB), Y9
-	VBROADCASTSS constants<>+60(SB), Y10
+	VBROADCASTSS constants<>+48(SB), Y9
+	VBROADCASTSS constants<>+52(SB), Y10
 	VFMADD213PS  Y10, Y7, Y9
-	VBROADCASTSS constants<>+60(SB), Y10
+	VBROADCASTSS constants<>+52(SB), Y10
 	VSUBPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+68(SB), Y11
+	VBROADCASTSS constants<>+60(SB), Y11
 	VFMADD213PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+64(SB), Y7
+	VBROADCASTSS constants<>+56(SB), Y7
 	VFMADD213PS  Y11, Y10, Y7
 	VMULPS       Y7, Y7, Y10
-	VBROADCASTSS constants<>+72(SB), Y11
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+76(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+84(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+88(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+92(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
 	VFMADD213PS  Y7, Y10, Y11
 	VBROADCASTSS constants<>+36(SB), Y7
 	VADDPS       Y7, Y11, Y7
-	VBROADCASTSS constants<>+60(SB), Y10
+	VBROADCASTSS constants<>+52(SB), Y10
 	VPSUBD       Y10, Y9, Y9
-	VBROADCASTSS constants<>+96(SB), Y10
+	VBROADCASTSS constants<>+88(SB), Y10
 	VPADDD       Y10, Y9, Y9
 	VPSLLD       $0x17, Y9, Y9
 	VMULPS       Y9, Y7, Y7
@@ -4164,33 +7527,33 @@ tail:
 	VSUBPS       Y5, Y7, Y7
 	VCMPPS       $0x11, Y6, Y7, Y8
 	VMAXPS       Y7, Y6, Y7
-	VBROADCASTSS constants<>+56(SB), Y9
-	VBROADCASTSS constants<>+60(SB), Y10
+	VBROADCASTSS constants<>+48(SB), Y9
+	VBROADCASTSS constants<>+52(SB), Y10
 	VFMADD213PS  Y10, Y7, Y9
-	VBROADCASTSS constants<>+60(SB), Y10
+	VBROADCASTSS constants<>+52(SB), Y10
 	VSUBPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+68(SB), Y11
+	VBROADCASTSS constants<>+60(SB), Y11
 	VFMADD213PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+64(SB), Y7
+	VBROADCASTSS constants<>+56(SB), Y7
 	VFMADD213PS  Y11, Y10, Y7
 	VMULPS       Y7, Y7, Y10
-	VBROADCASTSS constants<>+72(SB), Y11
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+76(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+84(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+88(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+92(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
 	VFMADD213PS  Y7, Y10, Y11
 	VBROADCASTSS constants<>+36(SB), Y7
 	VADDPS       Y7, Y11, Y7
-	VBROADCASTSS constants<>+60(SB), Y10
+	VBROADCASTSS constants<>+52(SB), Y10
 	VPSUBD       Y10, Y9, Y9
-	VBROADCASTSS constants<>+96(SB), Y10
+	VBROADCASTSS constants<>+88(SB), Y10
 	VPADDD       Y10, Y9, Y9
 	VPSLLD       $0x17, Y9, Y9
 	VMULPS       Y9, Y7, Y7
@@ -4214,33 +7577,33 @@ tail:
 	VSUBPS       Y5, Y7, Y7
 	VCMPPS       $0x11, Y6, Y7, Y8
 	VMAXPS       Y7, Y6, Y7
-	VBROADCASTSS constants<>+56(SB), Y9
-	VBROADCASTSS constants<>+60(SB), Y10
+	VBROADCASTSS constants<>+48(SB), Y9
+	VBROADCASTSS constants<>+52(SB), Y10
 	VFMADD213PS  Y10, Y7, Y9
-	VBROADCASTSS constants<>+60(SB), Y10
+	VBROADCASTSS constants<>+52(SB), Y10
 	VSUBPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+68(SB), Y11
+	VBROADCASTSS constants<>+60(SB), Y11
 	VFMADD213PS  Y7, Y10, Y11
-	VBROADCASTSS constants<>+64(SB), Y7
+	VBROADCASTSS constants<>+56(SB), Y7
 	VFMADD213PS  Y11, Y10, Y7
 	VMULPS       Y7, Y7, Y10
-	VBROADCASTSS constants<>+72(SB), Y11
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+76(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
 	VBROADCASTSS constants<>+84(SB), Y12
 	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+88(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
-	VBROADCASTSS constants<>+92(SB), Y12
-	VFMADD213PS  Y12, Y7, Y11
 	VFMADD213PS  Y7, Y10, Y11
 	VBROADCASTSS constants<>+36(SB), Y7
 	VADDPS       Y7, Y11, Y7
-	VBROADCASTSS constants<>+60(SB), Y10
+	VBROADCASTSS constants<>+52(SB), Y10
 	VPSUBD       Y10, Y9, Y9
-	VBROADCASTSS constants<>+96(SB), Y10
+	VBROADCASTSS constants<>+88(SB), Y10
 	VPADDD       Y10, Y9, Y9
 	VPSLLD       $0x17, Y9, Y9
 	VMULPS       Y9, Y7, Y7
@@ -4288,8 +7651,8 @@ TEXT ·avx512RowMax(SB), NOSPLIT, $0-56
 
 row:
 	MOVQ         width+48(FP), SI
-	VBROADCASTSS constants<>+112(SB), Z0
-	VBROADCASTSS constants<>+112(SB), Z1
+	VBROADCASTSS constants<>+188(SB), Z0
+	VBROADCASTSS constants<>+188(SB), Z1
 	CMPQ         SI, $0x40
 	JL           rest
 
@@ -4316,7 +7679,7 @@ tail:
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
 	VMOVUPS.Z    (CX)(DX*4), K1, Z2
-	VBROADCASTSS constants<>+112(SB), Z3
+	VBROADCASTSS constants<>+188(SB), Z3
 	VMOVAPS      Z2, K1, Z3
 	VMAXPS       Z0, Z3, Z0
 	ADDQ         $0x10, DX
@@ -4355,8 +7718,8 @@ TEXT ·avx2RowMax(SB), NOSPLIT, $0-56
 
 row:
 	MOVQ         width+48(FP), SI
-	VBROADCASTSS constants<>+112(SB), Y1
-	VBROADCASTSS constants<>+112(SB), Y2
+	VBROADCASTSS constants<>+188(SB), Y1
+	VBROADCASTSS constants<>+188(SB), Y2
 	CMPQ         SI, $0x20
 	JL           rest
 
@@ -4383,7 +7746,7 @@ tail:
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constants<>+0(SB), Y0, Y0
 	VMASKMOVPS   (CX)(DX*4), Y0, Y3
-	VBROADCASTSS constants<>+112(SB), Y4
+	VBROADCASTSS constants<>+188(SB), Y4
 	VBLENDVPS    Y0, Y3, Y4, Y4
 	VMAXPS       Y1, Y4, Y1
 	ADDQ         $0x08, DX
@@ -4393,7 +7756,7 @@ tail:
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constants<>+0(SB), Y0, Y0
 	VMASKMOVPS   (CX)(DX*4), Y0, Y3
-	VBROADCASTSS constants<>+112(SB), Y4
+	VBROADCASTSS constants<>+188(SB), Y4
 	VBLENDVPS    Y0, Y3, Y4, Y4
 	VMAXPS       Y2, Y4, Y2
 	ADDQ         $0x08, DX
@@ -4426,7 +7789,7 @@ TEXT ·avx512RowScale(SB), NOSPLIT, $0-80
 	MOVQ         x_base+24(FP), CX
 	MOVQ         scale_base+48(FP), DX
 	VBROADCASTSS constants<>+32(SB), Z1
-	VBROADCASTSS constants<>+44(SB), Z2
+	VBROADCASTSS constants<>+92(SB), Z2
 	VBROADCASTSS constants<>+0(SB), Z3
 	XORQ         BX, BX
 	XORQ         SI, SI
@@ -4503,7 +7866,7 @@ TEXT ·avx2RowScale(SB), NOSPLIT, $0-80
 	MOVQ         x_base+24(FP), CX
 	MOVQ         scale_base+48(FP), DX
 	VBROADCASTSS constants<>+32(SB), Y2
-	VBROADCASTSS constants<>+44(SB), Y3
+	VBROADCASTSS constants<>+92(SB), Y3
 	VBROADCASTSS constants<>+0(SB), Y4
 	XORQ         BX, BX
 	XORQ         SI, SI
@@ -4569,6 +7932,408 @@ done:
 
 next:
 	CMPQ BX, dst_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx512RowSpread(total []float32, x []float32, mean []float32, width int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2
+TEXT ·avx512RowSpread(SB), NOSPLIT, $0-80
+	MOVQ total_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ mean_base+48(FP), DX
+	XORQ BX, BX
+	XORQ SI, SI
+	JMP  next
+
+row:
+	VBROADCASTSS (DX)(SI*4), Z2
+	MOVQ         width+72(FP), DI
+	VXORPS       Z0, Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	CMPQ         DI, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS       (CX)(BX*4), Z3
+	VSUBPS        Z2, Z3, Z3
+	VCVTPS2PD     Y3, Z4
+	VFMADD231PD   Z4, Z4, Z0
+	VEXTRACTF32X8 $0x01, Z3, Y4
+	VCVTPS2PD     Y4, Z4
+	VFMADD231PD   Z4, Z4, Z1
+	VMOVUPS       64(CX)(BX*4), Z3
+	VSUBPS        Z2, Z3, Z3
+	VCVTPS2PD     Y3, Z4
+	VFMADD231PD   Z4, Z4, Z0
+	VEXTRACTF32X8 $0x01, Z3, Y4
+	VCVTPS2PD     Y4, Z4
+	VFMADD231PD   Z4, Z4, Z1
+	VMOVUPS       128(CX)(BX*4), Z3
+	VSUBPS        Z2, Z3, Z3
+	VCVTPS2PD     Y3, Z4
+	VFMADD231PD   Z4, Z4, Z0
+	VEXTRACTF32X8 $0x01, Z3, Y4
+	VCVTPS2PD     Y4, Z4
+	VFMADD231PD   Z4, Z4, Z1
+	VMOVUPS       192(CX)(BX*4), Z3
+	VSUBPS        Z2, Z3, Z3
+	VCVTPS2PD     Y3, Z4
+	VFMADD231PD   Z4, Z4, Z0
+	VEXTRACTF32X8 $0x01, Z3, Y4
+	VCVTPS2PD     Y4, Z4
+	VFMADD231PD   Z4, Z4, Z1
+	ADDQ          $0x40, BX
+	SUBQ          $0x40, DI
+	CMPQ          DI, $0x40
+	JGE           whole
+
+rest:
+	TESTQ DI, DI
+	JZ    done
+
+tail:
+	MOVL          $0x0000ffff, R8
+	BZHIL         DI, R8, R8
+	KMOVW         R8, K1
+	VMOVUPS.Z     (CX)(BX*4), K1, Z3
+	VSUBPS        Z2, Z3, Z3
+	VBROADCASTSS  constants<>+0(SB), Z4
+	VMOVAPS       Z3, K1, Z4
+	VBROADCASTSS  constants<>+0(SB), Z5
+	VMOVAPS       Z3, K1, Z5
+	VCVTPS2PD     Y4, Z3
+	VCVTPS2PD     Y5, Z6
+	VFMADD231PD   Z3, Z6, Z0
+	VEXTRACTF32X8 $0x01, Z4, Y3
+	VCVTPS2PD     Y3, Z3
+	VEXTRACTF32X8 $0x01, Z5, Y6
+	VCVTPS2PD     Y6, Z6
+	VFMADD231PD   Z3, Z6, Z1
+	ADDQ          $0x10, BX
+	SUBQ          $0x10, DI
+	JG            tail
+
+done:
+	VADDPD        Z1, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z0, Y3
+	VADDPD        Y3, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X3
+	VADDPD        X3, X0, X0
+	VUNPCKHPD     X0, X0, X3
+	VADDPD        X3, X0, X0
+	VCVTSD2SS     X0, X0, X0
+	VMOVSS        X0, (AX)(SI*4)
+	ADDQ          DI, BX
+	INCQ          SI
+
+next:
+	CMPQ BX, x_len+32(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2RowSpread(total []float32, x []float32, mean []float32, width int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2RowSpread(SB), NOSPLIT, $0-80
+	MOVQ total_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ mean_base+48(FP), DX
+	XORQ BX, BX
+	XORQ SI, SI
+	JMP  next
+
+row:
+	VBROADCASTSS (DX)(SI*4), Y5
+	MOVQ         width+72(FP), DI
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	CMPQ         DI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS      (CX)(BX*4), Y6
+	VSUBPS       Y5, Y6, Y6
+	VCVTPS2PD    X6, Y7
+	VFMADD231PD  Y7, Y7, Y1
+	VEXTRACTF128 $0x01, Y6, X7
+	VCVTPS2PD    X7, Y7
+	VFMADD231PD  Y7, Y7, Y2
+	VMOVUPS      32(CX)(BX*4), Y6
+	VSUBPS       Y5, Y6, Y6
+	VCVTPS2PD    X6, Y7
+	VFMADD231PD  Y7, Y7, Y3
+	VEXTRACTF128 $0x01, Y6, X7
+	VCVTPS2PD    X7, Y7
+	VFMADD231PD  Y7, Y7, Y4
+	VMOVUPS      64(CX)(BX*4), Y6
+	VSUBPS       Y5, Y6, Y6
+	VCVTPS2PD    X6, Y7
+	VFMADD231PD  Y7, Y7, Y1
+	VEXTRACTF128 $0x01, Y6, X7
+	VCVTPS2PD    X7, Y7
+	VFMADD231PD  Y7, Y7, Y2
+	VMOVUPS      96(CX)(BX*4), Y6
+	VSUBPS       Y5, Y6, Y6
+	VCVTPS2PD    X6, Y7
+	VFMADD231PD  Y7, Y7, Y3
+	VEXTRACTF128 $0x01, Y6, X7
+	VCVTPS2PD    X7, Y7
+	VFMADD231PD  Y7, Y7, Y4
+	ADDQ         $0x20, BX
+	SUBQ         $0x20, DI
+	CMPQ         DI, $0x20
+	JGE          whole
+
+rest:
+	TESTQ DI, DI
+	JZ    done
+
+tail:
+	VMOVQ        DI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(BX*4), Y0, Y6
+	VSUBPS       Y5, Y6, Y6
+	VBROADCASTSS constants<>+0(SB), Y7
+	VBLENDVPS    Y0, Y6, Y7, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VBLENDVPS    Y0, Y6, Y8, Y8
+	VCVTPS2PD    X7, Y6
+	VCVTPS2PD    X8, Y9
+	VFMADD231PD  Y6, Y9, Y1
+	VEXTRACTF128 $0x01, Y7, X6
+	VCVTPS2PD    X6, Y6
+	VEXTRACTF128 $0x01, Y8, X9
+	VCVTPS2PD    X9, Y9
+	VFMADD231PD  Y6, Y9, Y2
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, DI
+	JLE          done
+	VMOVQ        DI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(BX*4), Y0, Y6
+	VSUBPS       Y5, Y6, Y6
+	VBROADCASTSS constants<>+0(SB), Y7
+	VBLENDVPS    Y0, Y6, Y7, Y7
+	VBROADCASTSS constants<>+0(SB), Y8
+	VBLENDVPS    Y0, Y6, Y8, Y8
+	VCVTPS2PD    X7, Y6
+	VCVTPS2PD    X8, Y9
+	VFMADD231PD  Y6, Y9, Y3
+	VEXTRACTF128 $0x01, Y7, X6
+	VCVTPS2PD    X6, Y6
+	VEXTRACTF128 $0x01, Y8, X9
+	VCVTPS2PD    X9, Y9
+	VFMADD231PD  Y6, Y9, Y4
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, DI
+	JG           tail
+
+done:
+	VADDPD       Y3, Y1, Y1
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X6
+	VADDPD       X6, X1, X1
+	VUNPCKHPD    X1, X1, X6
+	VADDPD       X6, X1, X1
+	VCVTSD2SS    X1, X1, X1
+	VMOVSS       X1, (AX)(SI*4)
+	ADDQ         DI, BX
+	INCQ         SI
+
+next:
+	CMPQ BX, x_len+32(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx512RowSum(total []float32, x []float32, width int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2
+TEXT ·avx512RowSum(SB), NOSPLIT, $0-56
+	MOVQ total_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	XORQ DX, DX
+	XORQ BX, BX
+	JMP  next
+
+row:
+	MOVQ   width+48(FP), SI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	CMPQ   SI, $0x40
+	JL     rest
+
+whole:
+	VMOVUPS       (CX)(DX*4), Z2
+	VCVTPS2PD     Y2, Z3
+	VADDPD        Z3, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z2, Y3
+	VCVTPS2PD     Y3, Z3
+	VADDPD        Z3, Z1, Z1
+	VMOVUPS       64(CX)(DX*4), Z2
+	VCVTPS2PD     Y2, Z3
+	VADDPD        Z3, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z2, Y3
+	VCVTPS2PD     Y3, Z3
+	VADDPD        Z3, Z1, Z1
+	VMOVUPS       128(CX)(DX*4), Z2
+	VCVTPS2PD     Y2, Z3
+	VADDPD        Z3, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z2, Y3
+	VCVTPS2PD     Y3, Z3
+	VADDPD        Z3, Z1, Z1
+	VMOVUPS       192(CX)(DX*4), Z2
+	VCVTPS2PD     Y2, Z3
+	VADDPD        Z3, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z2, Y3
+	VCVTPS2PD     Y3, Z3
+	VADDPD        Z3, Z1, Z1
+	ADDQ          $0x40, DX
+	SUBQ          $0x40, SI
+	CMPQ          SI, $0x40
+	JGE           whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL          $0x0000ffff, DI
+	BZHIL         SI, DI, DI
+	KMOVW         DI, K1
+	VMOVUPS.Z     (CX)(DX*4), K1, Z2
+	VBROADCASTSS  constants<>+0(SB), Z3
+	VMOVAPS       Z2, K1, Z3
+	VCVTPS2PD     Y3, Z2
+	VADDPD        Z2, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z3, Y2
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z2, Z1, Z1
+	ADDQ          $0x10, DX
+	SUBQ          $0x10, SI
+	JG            tail
+
+done:
+	VADDPD        Z1, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X2
+	VADDPD        X2, X0, X0
+	VUNPCKHPD     X0, X0, X2
+	VADDPD        X2, X0, X0
+	VCVTSD2SS     X0, X0, X0
+	VMOVSS        X0, (AX)(BX*4)
+	ADDQ          SI, DX
+	INCQ          BX
+
+next:
+	CMPQ DX, x_len+32(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2RowSum(total []float32, x []float32, width int)
+// Requires: AVX, AVX2
+TEXT ·avx2RowSum(SB), NOSPLIT, $0-56
+	MOVQ total_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	XORQ DX, DX
+	XORQ BX, BX
+	JMP  next
+
+row:
+	MOVQ   width+48(FP), SI
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	CMPQ   SI, $0x20
+	JL     rest
+
+whole:
+	VMOVUPS      (CX)(DX*4), Y5
+	VCVTPS2PD    X5, Y6
+	VADDPD       Y6, Y1, Y1
+	VEXTRACTF128 $0x01, Y5, X6
+	VCVTPS2PD    X6, Y6
+	VADDPD       Y6, Y2, Y2
+	VMOVUPS      32(CX)(DX*4), Y5
+	VCVTPS2PD    X5, Y6
+	VADDPD       Y6, Y3, Y3
+	VEXTRACTF128 $0x01, Y5, X6
+	VCVTPS2PD    X6, Y6
+	VADDPD       Y6, Y4, Y4
+	VMOVUPS      64(CX)(DX*4), Y5
+	VCVTPS2PD    X5, Y6
+	VADDPD       Y6, Y1, Y1
+	VEXTRACTF128 $0x01, Y5, X6
+	VCVTPS2PD    X6, Y6
+	VADDPD       Y6, Y2, Y2
+	VMOVUPS      96(CX)(DX*4), Y5
+	VCVTPS2PD    X5, Y6
+	VADDPD       Y6, Y3, Y3
+	VEXTRACTF128 $0x01, Y5, X6
+	VCVTPS2PD    X6, Y6
+	VADDPD       Y6, Y4, Y4
+	ADDQ         $0x20, DX
+	SUBQ         $0x20, SI
+	CMPQ         SI, $0x20
+	JGE          whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(DX*4), Y0, Y5
+	VBROADCASTSS constants<>+0(SB), Y6
+	VBLENDVPS    Y0, Y5, Y6, Y6
+	VCVTPS2PD    X6, Y5
+	VADDPD       Y5, Y1, Y1
+	VEXTRACTF128 $0x01, Y6, X5
+	VCVTPS2PD    X5, Y5
+	VADDPD       Y5, Y2, Y2
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, SI
+	JLE          done
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(DX*4), Y0, Y5
+	VBROADCASTSS constants<>+0(SB), Y6
+	VBLENDVPS    Y0, Y5, Y6, Y6
+	VCVTPS2PD    X6, Y5
+	VADDPD       Y5, Y3, Y3
+	VEXTRACTF128 $0x01, Y6, X5
+	VCVTPS2PD    X5, Y5
+	VADDPD       Y5, Y4, Y4
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	VADDPD       Y3, Y1, Y1
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	VEXTRACTF128 $0x01, Y1, X5
+	VADDPD       X5, X1, X1
+	VUNPCKHPD    X1, X1, X5
+	VADDPD       X5, X1, X1
+	VCVTSD2SS    X1, X1, X1
+	VMOVSS       X1, (AX)(BX*4)
+	ADDQ         SI, DX
+	INCQ         BX
+
+next:
+	CMPQ DX, x_len+32(FP)
 	JL   row
 	VZEROUPPER
 	RET
@@ -4869,6 +8634,1134 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512SiLU(y []float32, slope []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512SiLU(SB), NOSPLIT, $0-72
+	MOVQ         y_base+0(FP), AX
+	MOVQ         slope_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+32(SB), Z1
+	VBROADCASTSS constants<>+40(SB), Z2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VBROADCASTSS constants<>+48(SB), Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VBROADCASTSS constants<>+56(SB), Z6
+	VBROADCASTSS constants<>+60(SB), Z7
+	VBROADCASTSS constants<>+64(SB), Z8
+	VBROADCASTSS constants<>+68(SB), Z9
+	VBROADCASTSS constants<>+72(SB), Z10
+	VBROADCASTSS constants<>+76(SB), Z11
+	VBROADCASTSS constants<>+80(SB), Z12
+	VBROADCASTSS constants<>+84(SB), Z13
+	VBROADCASTSS constants<>+36(SB), Z14
+	VBROADCASTSS constants<>+88(SB), Z15
+	XORQ         BX, BX
+	MOVQ         y_len+8(FP), SI
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (DX)(BX*4), Z16
+	VCMPPS      $0x11, Z0, Z16, K2
+	VANDPS      Z1, Z16, Z17
+	VXORPS      Z2, Z17, Z17
+	VCMPPS      $0x11, Z3, Z17, K3
+	VMAXPS      Z17, Z3, Z17
+	VMOVAPS     Z5, Z18
+	VFMADD231PS Z17, Z4, Z18
+	VSUBPS      Z5, Z18, Z19
+	VFMADD231PS Z19, Z7, Z17
+	VFMADD213PS Z17, Z6, Z19
+	VMULPS      Z19, Z19, Z17
+	VMOVAPS     Z9, Z20
+	VFMADD231PS Z8, Z19, Z20
+	VFMADD213PS Z10, Z19, Z20
+	VFMADD213PS Z11, Z19, Z20
+	VFMADD213PS Z12, Z19, Z20
+	VFMADD213PS Z13, Z19, Z20
+	VFMADD213PS Z19, Z17, Z20
+	VADDPS      Z14, Z20, Z17
+	VPSUBD      Z5, Z18, Z18
+	VPADDD      Z15, Z18, Z18
+	VPSLLD      $0x17, Z18, Z18
+	VMULPS      Z18, Z17, Z17
+	VBLENDMPS   Z0, Z17, K3, Z17
+	VBLENDMPS   Z17, Z14, K2, Z18
+	VADDPS      Z14, Z17, Z17
+	VDIVPS      Z17, Z18, Z17
+	VMULPS      Z17, Z16, Z16
+	VSUBPS      Z17, Z14, Z18
+	VFMADD213PS Z17, Z16, Z18
+	VMOVUPS     Z16, (AX)(BX*4)
+	VMOVUPS     Z18, (CX)(BX*4)
+	VMOVUPS     64(DX)(BX*4), Z16
+	VCMPPS      $0x11, Z0, Z16, K2
+	VANDPS      Z1, Z16, Z17
+	VXORPS      Z2, Z17, Z17
+	VCMPPS      $0x11, Z3, Z17, K3
+	VMAXPS      Z17, Z3, Z17
+	VMOVAPS     Z5, Z18
+	VFMADD231PS Z17, Z4, Z18
+	VSUBPS      Z5, Z18, Z19
+	VFMADD231PS Z19, Z7, Z17
+	VFMADD213PS Z17, Z6, Z19
+	VMULPS      Z19, Z19, Z17
+	VMOVAPS     Z9, Z20
+	VFMADD231PS Z8, Z19, Z20
+	VFMADD213PS Z10, Z19, Z20
+	VFMADD213PS Z11, Z19, Z20
+	VFMADD213PS Z12, Z19, Z20
+	VFMADD213PS Z13, Z19, Z20
+	VFMADD213PS Z19, Z17, Z20
+	VADDPS      Z14, Z20, Z17
+	VPSUBD      Z5, Z18, Z18
+	VPADDD      Z15, Z18, Z18
+	VPSLLD      $0x17, Z18, Z18
+	VMULPS      Z18, Z17, Z17
+	VBLENDMPS   Z0, Z17, K3, Z17
+	VBLENDMPS   Z17, Z14, K2, Z18
+	VADDPS      Z14, Z17, Z17
+	VDIVPS      Z17, Z18, Z17
+	VMULPS      Z17, Z16, Z16
+	VSUBPS      Z17, Z14, Z18
+	VFMADD213PS Z17, Z16, Z18
+	VMOVUPS     Z16, 64(AX)(BX*4)
+	VMOVUPS     Z18, 64(CX)(BX*4)
+	ADDQ        $0x20, BX
+	SUBQ        $0x20, SI
+	CMPQ        SI, $0x20
+	JGE         whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, DI
+	BZHIL       SI, DI, DI
+	KMOVW       DI, K1
+	VMOVUPS.Z   (DX)(BX*4), K1, Z16
+	VCMPPS      $0x11, Z0, Z16, K2
+	VANDPS      Z1, Z16, Z17
+	VXORPS      Z2, Z17, Z17
+	VCMPPS      $0x11, Z3, Z17, K3
+	VMAXPS      Z17, Z3, Z17
+	VMOVAPS     Z5, Z18
+	VFMADD231PS Z17, Z4, Z18
+	VSUBPS      Z5, Z18, Z19
+	VFMADD231PS Z19, Z7, Z17
+	VFMADD213PS Z17, Z6, Z19
+	VMULPS      Z19, Z19, Z17
+	VMOVAPS     Z9, Z20
+	VFMADD231PS Z8, Z19, Z20
+	VFMADD213PS Z10, Z19, Z20
+	VFMADD213PS Z11, Z19, Z20
+	VFMADD213PS Z12, Z19, Z20
+	VFMADD213PS Z13, Z19, Z20
+	VFMADD213PS Z19, Z17, Z20
+	VADDPS      Z14, Z20, Z17
+	VPSUBD      Z5, Z18, Z18
+	VPADDD      Z15, Z18, Z18
+	VPSLLD      $0x17, Z18, Z18
+	VMULPS      Z18, Z17, Z17
+	VBLENDMPS   Z0, Z17, K3, Z17
+	VBLENDMPS   Z17, Z14, K2, Z18
+	VADDPS      Z14, Z17, Z17
+	VDIVPS      Z17, Z18, Z17
+	VMULPS      Z17, Z16, Z16
+	VSUBPS      Z17, Z14, Z18
+	VFMADD213PS Z17, Z16, Z18
+	VMOVUPS     Z16, K1, (AX)(BX*4)
+	VMOVUPS     Z18, K1, (CX)(BX*4)
+	ADDQ        $0x10, BX
+	SUBQ        $0x10, SI
+	JG          tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2SiLU(y []float32, slope []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2SiLU(SB), NOSPLIT, $0-72
+	MOVQ         y_base+0(FP), AX
+	MOVQ         slope_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	XORQ         BX, BX
+	MOVQ         y_len+8(FP), SI
+	CMPQ         SI, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (DX)(BX*4), Y5
+	VCMPPS       $0x11, Y1, Y5, Y6
+	VANDPS       Y2, Y5, Y7
+	VXORPS       Y3, Y7, Y7
+	VCMPPS       $0x11, Y4, Y7, Y8
+	VMAXPS       Y7, Y4, Y7
+	VBROADCASTSS constants<>+48(SB), Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+56(SB), Y7
+	VFMADD213PS  Y11, Y10, Y7
+	VMULPS       Y7, Y7, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+36(SB), Y7
+	VADDPS       Y7, Y11, Y7
+	VBROADCASTSS constants<>+52(SB), Y10
+	VPSUBD       Y10, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y7, Y7
+	VBLENDVPS    Y8, Y1, Y7, Y7
+	VBROADCASTSS constants<>+36(SB), Y8
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VBROADCASTSS constants<>+36(SB), Y8
+	VADDPS       Y8, Y7, Y7
+	VDIVPS       Y7, Y6, Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS constants<>+36(SB), Y7
+	VSUBPS       Y6, Y7, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VMOVUPS      Y5, (AX)(BX*4)
+	VMOVUPS      Y7, (CX)(BX*4)
+	VMOVUPS      32(DX)(BX*4), Y5
+	VCMPPS       $0x11, Y1, Y5, Y6
+	VANDPS       Y2, Y5, Y7
+	VXORPS       Y3, Y7, Y7
+	VCMPPS       $0x11, Y4, Y7, Y8
+	VMAXPS       Y7, Y4, Y7
+	VBROADCASTSS constants<>+48(SB), Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+56(SB), Y7
+	VFMADD213PS  Y11, Y10, Y7
+	VMULPS       Y7, Y7, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+36(SB), Y7
+	VADDPS       Y7, Y11, Y7
+	VBROADCASTSS constants<>+52(SB), Y10
+	VPSUBD       Y10, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y7, Y7
+	VBLENDVPS    Y8, Y1, Y7, Y7
+	VBROADCASTSS constants<>+36(SB), Y8
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VBROADCASTSS constants<>+36(SB), Y8
+	VADDPS       Y8, Y7, Y7
+	VDIVPS       Y7, Y6, Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS constants<>+36(SB), Y7
+	VSUBPS       Y6, Y7, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VMOVUPS      Y5, 32(AX)(BX*4)
+	VMOVUPS      Y7, 32(CX)(BX*4)
+	ADDQ         $0x10, BX
+	SUBQ         $0x10, SI
+	CMPQ         SI, $0x10
+	JGE          whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (DX)(BX*4), Y0, Y5
+	VCMPPS       $0x11, Y1, Y5, Y6
+	VANDPS       Y2, Y5, Y7
+	VXORPS       Y3, Y7, Y7
+	VCMPPS       $0x11, Y4, Y7, Y8
+	VMAXPS       Y7, Y4, Y7
+	VBROADCASTSS constants<>+48(SB), Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+56(SB), Y7
+	VFMADD213PS  Y11, Y10, Y7
+	VMULPS       Y7, Y7, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+36(SB), Y7
+	VADDPS       Y7, Y11, Y7
+	VBROADCASTSS constants<>+52(SB), Y10
+	VPSUBD       Y10, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y7, Y7
+	VBLENDVPS    Y8, Y1, Y7, Y7
+	VBROADCASTSS constants<>+36(SB), Y8
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VBROADCASTSS constants<>+36(SB), Y8
+	VADDPS       Y8, Y7, Y7
+	VDIVPS       Y7, Y6, Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS constants<>+36(SB), Y7
+	VSUBPS       Y6, Y7, Y7
+	VFMADD213PS  Y6, Y5, Y7
+	VMASKMOVPS   Y5, Y0, (AX)(BX*4)
+	VMASKMOVPS   Y7, Y0, (CX)(BX*4)
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512SiLUBend(dst []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512SiLUBend(SB), NOSPLIT, $0-48
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+32(SB), Z1
+	VBROADCASTSS constants<>+40(SB), Z2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VBROADCASTSS constants<>+48(SB), Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VBROADCASTSS constants<>+56(SB), Z6
+	VBROADCASTSS constants<>+60(SB), Z7
+	VBROADCASTSS constants<>+64(SB), Z8
+	VBROADCASTSS constants<>+68(SB), Z9
+	VBROADCASTSS constants<>+72(SB), Z10
+	VBROADCASTSS constants<>+76(SB), Z11
+	VBROADCASTSS constants<>+80(SB), Z12
+	VBROADCASTSS constants<>+84(SB), Z13
+	VBROADCASTSS constants<>+36(SB), Z14
+	VBROADCASTSS constants<>+88(SB), Z15
+	VBROADCASTSS constants<>+216(SB), Z16
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(DX*4), Z17
+	VCMPPS      $0x11, Z0, Z17, K2
+	VANDPS      Z1, Z17, Z18
+	VXORPS      Z2, Z18, Z18
+	VCMPPS      $0x11, Z3, Z18, K3
+	VMAXPS      Z18, Z3, Z18
+	VMOVAPS     Z5, Z19
+	VFMADD231PS Z18, Z4, Z19
+	VSUBPS      Z5, Z19, Z20
+	VFMADD231PS Z20, Z7, Z18
+	VFMADD213PS Z18, Z6, Z20
+	VMULPS      Z20, Z20, Z18
+	VMOVAPS     Z9, Z21
+	VFMADD231PS Z8, Z20, Z21
+	VFMADD213PS Z10, Z20, Z21
+	VFMADD213PS Z11, Z20, Z21
+	VFMADD213PS Z12, Z20, Z21
+	VFMADD213PS Z13, Z20, Z21
+	VFMADD213PS Z20, Z18, Z21
+	VADDPS      Z14, Z21, Z18
+	VPSUBD      Z5, Z19, Z19
+	VPADDD      Z15, Z19, Z19
+	VPSLLD      $0x17, Z19, Z19
+	VMULPS      Z19, Z18, Z18
+	VBLENDMPS   Z0, Z18, K3, Z18
+	VBLENDMPS   Z18, Z14, K2, Z19
+	VADDPS      Z14, Z18, Z18
+	VDIVPS      Z18, Z19, Z18
+	VSUBPS      Z18, Z14, Z19
+	VMULPS      Z19, Z18, Z20
+	VSUBPS      Z18, Z19, Z18
+	VFMADD213PS Z16, Z17, Z18
+	VMULPS      Z18, Z20, Z17
+	VMOVUPS     Z17, (AX)(DX*4)
+	VMOVUPS     64(CX)(DX*4), Z17
+	VCMPPS      $0x11, Z0, Z17, K2
+	VANDPS      Z1, Z17, Z18
+	VXORPS      Z2, Z18, Z18
+	VCMPPS      $0x11, Z3, Z18, K3
+	VMAXPS      Z18, Z3, Z18
+	VMOVAPS     Z5, Z19
+	VFMADD231PS Z18, Z4, Z19
+	VSUBPS      Z5, Z19, Z20
+	VFMADD231PS Z20, Z7, Z18
+	VFMADD213PS Z18, Z6, Z20
+	VMULPS      Z20, Z20, Z18
+	VMOVAPS     Z9, Z21
+	VFMADD231PS Z8, Z20, Z21
+	VFMADD213PS Z10, Z20, Z21
+	VFMADD213PS Z11, Z20, Z21
+	VFMADD213PS Z12, Z20, Z21
+	VFMADD213PS Z13, Z20, Z21
+	VFMADD213PS Z20, Z18, Z21
+	VADDPS      Z14, Z21, Z18
+	VPSUBD      Z5, Z19, Z19
+	VPADDD      Z15, Z19, Z19
+	VPSLLD      $0x17, Z19, Z19
+	VMULPS      Z19, Z18, Z18
+	VBLENDMPS   Z0, Z18, K3, Z18
+	VBLENDMPS   Z18, Z14, K2, Z19
+	VADDPS      Z14, Z18, Z18
+	VDIVPS      Z18, Z19, Z18
+	VSUBPS      Z18, Z14, Z19
+	VMULPS      Z19, Z18, Z20
+	VSUBPS      Z18, Z19, Z18
+	VFMADD213PS Z16, Z17, Z18
+	VMULPS      Z18, Z20, Z17
+	VMOVUPS     Z17, 64(AX)(DX*4)
+	ADDQ        $0x20, DX
+	SUBQ        $0x20, BX
+	CMPQ        BX, $0x20
+	JGE         whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, SI
+	BZHIL       BX, SI, SI
+	KMOVW       SI, K1
+	VMOVUPS.Z   (CX)(DX*4), K1, Z17
+	VCMPPS      $0x11, Z0, Z17, K2
+	VANDPS      Z1, Z17, Z18
+	VXORPS      Z2, Z18, Z18
+	VCMPPS      $0x11, Z3, Z18, K3
+	VMAXPS      Z18, Z3, Z18
+	VMOVAPS     Z5, Z19
+	VFMADD231PS Z18, Z4, Z19
+	VSUBPS      Z5, Z19, Z20
+	VFMADD231PS Z20, Z7, Z18
+	VFMADD213PS Z18, Z6, Z20
+	VMULPS      Z20, Z20, Z18
+	VMOVAPS     Z9, Z21
+	VFMADD231PS Z8, Z20, Z21
+	VFMADD213PS Z10, Z20, Z21
+	VFMADD213PS Z11, Z20, Z21
+	VFMADD213PS Z12, Z20, Z21
+	VFMADD213PS Z13, Z20, Z21
+	VFMADD213PS Z20, Z18, Z21
+	VADDPS      Z14, Z21, Z18
+	VPSUBD      Z5, Z19, Z19
+	VPADDD      Z15, Z19, Z19
+	VPSLLD      $0x17, Z19, Z19
+	VMULPS      Z19, Z18, Z18
+	VBLENDMPS   Z0, Z18, K3, Z18
+	VBLENDMPS   Z18, Z14, K2, Z19
+	VADDPS      Z14, Z18, Z18
+	VDIVPS      Z18, Z19, Z18
+	VSUBPS      Z18, Z14, Z19
+	VMULPS      Z19, Z18, Z20
+	VSUBPS      Z18, Z19, Z18
+	VFMADD213PS Z16, Z17, Z18
+	VMULPS      Z18, Z20, Z17
+	VMOVUPS     Z17, K1, (AX)(DX*4)
+	ADDQ        $0x10, DX
+	SUBQ        $0x10, BX
+	JG          tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2SiLUBend(dst []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2SiLUBend(SB), NOSPLIT, $0-48
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (CX)(DX*4), Y5
+	VCMPPS       $0x11, Y1, Y5, Y6
+	VANDPS       Y2, Y5, Y7
+	VXORPS       Y3, Y7, Y7
+	VCMPPS       $0x11, Y4, Y7, Y8
+	VMAXPS       Y7, Y4, Y7
+	VBROADCASTSS constants<>+48(SB), Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+56(SB), Y7
+	VFMADD213PS  Y11, Y10, Y7
+	VMULPS       Y7, Y7, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+36(SB), Y7
+	VADDPS       Y7, Y11, Y7
+	VBROADCASTSS constants<>+52(SB), Y10
+	VPSUBD       Y10, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y7, Y7
+	VBLENDVPS    Y8, Y1, Y7, Y7
+	VBROADCASTSS constants<>+36(SB), Y8
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VBROADCASTSS constants<>+36(SB), Y8
+	VADDPS       Y8, Y7, Y7
+	VDIVPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+36(SB), Y7
+	VSUBPS       Y6, Y7, Y7
+	VMULPS       Y7, Y6, Y8
+	VSUBPS       Y6, Y7, Y6
+	VBROADCASTSS constants<>+216(SB), Y7
+	VFMADD213PS  Y7, Y5, Y6
+	VMULPS       Y6, Y8, Y5
+	VMOVUPS      Y5, (AX)(DX*4)
+	VMOVUPS      32(CX)(DX*4), Y5
+	VCMPPS       $0x11, Y1, Y5, Y6
+	VANDPS       Y2, Y5, Y7
+	VXORPS       Y3, Y7, Y7
+	VCMPPS       $0x11, Y4, Y7, Y8
+	VMAXPS       Y7, Y4, Y7
+	VBROADCASTSS constants<>+48(SB), Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+56(SB), Y7
+	VFMADD213PS  Y11, Y10, Y7
+	VMULPS       Y7, Y7, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+36(SB), Y7
+	VADDPS       Y7, Y11, Y7
+	VBROADCASTSS constants<>+52(SB), Y10
+	VPSUBD       Y10, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y7, Y7
+	VBLENDVPS    Y8, Y1, Y7, Y7
+	VBROADCASTSS constants<>+36(SB), Y8
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VBROADCASTSS constants<>+36(SB), Y8
+	VADDPS       Y8, Y7, Y7
+	VDIVPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+36(SB), Y7
+	VSUBPS       Y6, Y7, Y7
+	VMULPS       Y7, Y6, Y8
+	VSUBPS       Y6, Y7, Y6
+	VBROADCASTSS constants<>+216(SB), Y7
+	VFMADD213PS  Y7, Y5, Y6
+	VMULPS       Y6, Y8, Y5
+	VMOVUPS      Y5, 32(AX)(DX*4)
+	ADDQ         $0x10, DX
+	SUBQ         $0x10, BX
+	CMPQ         BX, $0x10
+	JGE          whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	VMOVQ        BX, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(DX*4), Y0, Y5
+	VCMPPS       $0x11, Y1, Y5, Y6
+	VANDPS       Y2, Y5, Y7
+	VXORPS       Y3, Y7, Y7
+	VCMPPS       $0x11, Y4, Y7, Y8
+	VMAXPS       Y7, Y4, Y7
+	VBROADCASTSS constants<>+48(SB), Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VFMADD213PS  Y10, Y7, Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+56(SB), Y7
+	VFMADD213PS  Y11, Y10, Y7
+	VMULPS       Y7, Y7, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y7, Y11
+	VFMADD213PS  Y7, Y10, Y11
+	VBROADCASTSS constants<>+36(SB), Y7
+	VADDPS       Y7, Y11, Y7
+	VBROADCASTSS constants<>+52(SB), Y10
+	VPSUBD       Y10, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y7, Y7
+	VBLENDVPS    Y8, Y1, Y7, Y7
+	VBROADCASTSS constants<>+36(SB), Y8
+	VBLENDVPS    Y6, Y7, Y8, Y6
+	VBROADCASTSS constants<>+36(SB), Y8
+	VADDPS       Y8, Y7, Y7
+	VDIVPS       Y7, Y6, Y6
+	VBROADCASTSS constants<>+36(SB), Y7
+	VSUBPS       Y6, Y7, Y7
+	VMULPS       Y7, Y6, Y8
+	VSUBPS       Y6, Y7, Y6
+	VBROADCASTSS constants<>+216(SB), Y7
+	VFMADD213PS  Y7, Y5, Y6
+	VMULPS       Y6, Y8, Y5
+	VMASKMOVPS   Y5, Y0, (AX)(DX*4)
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, BX
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512Sigmoid(dst []float32, x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512Sigmoid(SB), NOSPLIT, $0-48
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Z0
+	VBROADCASTSS constants<>+32(SB), Z1
+	VBROADCASTSS constants<>+40(SB), Z2
+	VBROADCASTSS constants<>+44(SB), Z3
+	VBROADCASTSS constants<>+48(SB), Z4
+	VBROADCASTSS constants<>+52(SB), Z5
+	VBROADCASTSS constants<>+56(SB), Z6
+	VBROADCASTSS constants<>+60(SB), Z7
+	VBROADCASTSS constants<>+64(SB), Z8
+	VBROADCASTSS constants<>+68(SB), Z9
+	VBROADCASTSS constants<>+72(SB), Z10
+	VBROADCASTSS constants<>+76(SB), Z11
+	VBROADCASTSS constants<>+80(SB), Z12
+	VBROADCASTSS constants<>+84(SB), Z13
+	VBROADCASTSS constants<>+36(SB), Z14
+	VBROADCASTSS constants<>+88(SB), Z15
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS     (CX)(DX*4), Z16
+	VCMPPS      $0x11, Z0, Z16, K2
+	VANDPS      Z1, Z16, Z16
+	VXORPS      Z2, Z16, Z16
+	VCMPPS      $0x11, Z3, Z16, K3
+	VMAXPS      Z16, Z3, Z16
+	VMOVAPS     Z5, Z17
+	VFMADD231PS Z16, Z4, Z17
+	VSUBPS      Z5, Z17, Z18
+	VFMADD231PS Z18, Z7, Z16
+	VFMADD213PS Z16, Z6, Z18
+	VMULPS      Z18, Z18, Z16
+	VMOVAPS     Z9, Z19
+	VFMADD231PS Z8, Z18, Z19
+	VFMADD213PS Z10, Z18, Z19
+	VFMADD213PS Z11, Z18, Z19
+	VFMADD213PS Z12, Z18, Z19
+	VFMADD213PS Z13, Z18, Z19
+	VFMADD213PS Z18, Z16, Z19
+	VADDPS      Z14, Z19, Z16
+	VPSUBD      Z5, Z17, Z17
+	VPADDD      Z15, Z17, Z17
+	VPSLLD      $0x17, Z17, Z17
+	VMULPS      Z17, Z16, Z16
+	VBLENDMPS   Z0, Z16, K3, Z16
+	VBLENDMPS   Z16, Z14, K2, Z17
+	VADDPS      Z14, Z16, Z16
+	VDIVPS      Z16, Z17, Z16
+	VMOVUPS     Z16, (AX)(DX*4)
+	VMOVUPS     64(CX)(DX*4), Z16
+	VCMPPS      $0x11, Z0, Z16, K2
+	VANDPS      Z1, Z16, Z16
+	VXORPS      Z2, Z16, Z16
+	VCMPPS      $0x11, Z3, Z16, K3
+	VMAXPS      Z16, Z3, Z16
+	VMOVAPS     Z5, Z17
+	VFMADD231PS Z16, Z4, Z17
+	VSUBPS      Z5, Z17, Z18
+	VFMADD231PS Z18, Z7, Z16
+	VFMADD213PS Z16, Z6, Z18
+	VMULPS      Z18, Z18, Z16
+	VMOVAPS     Z9, Z19
+	VFMADD231PS Z8, Z18, Z19
+	VFMADD213PS Z10, Z18, Z19
+	VFMADD213PS Z11, Z18, Z19
+	VFMADD213PS Z12, Z18, Z19
+	VFMADD213PS Z13, Z18, Z19
+	VFMADD213PS Z18, Z16, Z19
+	VADDPS      Z14, Z19, Z16
+	VPSUBD      Z5, Z17, Z17
+	VPADDD      Z15, Z17, Z17
+	VPSLLD      $0x17, Z17, Z17
+	VMULPS      Z17, Z16, Z16
+	VBLENDMPS   Z0, Z16, K3, Z16
+	VBLENDMPS   Z16, Z14, K2, Z17
+	VADDPS      Z14, Z16, Z16
+	VDIVPS      Z16, Z17, Z16
+	VMOVUPS     Z16, 64(AX)(DX*4)
+	ADDQ        $0x20, DX
+	SUBQ        $0x20, BX
+	CMPQ        BX, $0x20
+	JGE         whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, SI
+	BZHIL       BX, SI, SI
+	KMOVW       SI, K1
+	VMOVUPS.Z   (CX)(DX*4), K1, Z16
+	VCMPPS      $0x11, Z0, Z16, K2
+	VANDPS      Z1, Z16, Z16
+	VXORPS      Z2, Z16, Z16
+	VCMPPS      $0x11, Z3, Z16, K3
+	VMAXPS      Z16, Z3, Z16
+	VMOVAPS     Z5, Z17
+	VFMADD231PS Z16, Z4, Z17
+	VSUBPS      Z5, Z17, Z18
+	VFMADD231PS Z18, Z7, Z16
+	VFMADD213PS Z16, Z6, Z18
+	VMULPS      Z18, Z18, Z16
+	VMOVAPS     Z9, Z19
+	VFMADD231PS Z8, Z18, Z19
+	VFMADD213PS Z10, Z18, Z19
+	VFMADD213PS Z11, Z18, Z19
+	VFMADD213PS Z12, Z18, Z19
+	VFMADD213PS Z13, Z18, Z19
+	VFMADD213PS Z18, Z16, Z19
+	VADDPS      Z14, Z19, Z16
+	VPSUBD      Z5, Z17, Z17
+	VPADDD      Z15, Z17, Z17
+	VPSLLD      $0x17, Z17, Z17
+	VMULPS      Z17, Z16, Z16
+	VBLENDMPS   Z0, Z16, K3, Z16
+	VBLENDMPS   Z16, Z14, K2, Z17
+	VADDPS      Z14, Z16, Z16
+	VDIVPS      Z16, Z17, Z16
+	VMOVUPS     Z16, K1, (AX)(DX*4)
+	ADDQ        $0x10, DX
+	SUBQ        $0x10, BX
+	JG          tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2Sigmoid(dst []float32, x []float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2Sigmoid(SB), NOSPLIT, $0-48
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	VBROADCASTSS constants<>+0(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBROADCASTSS constants<>+40(SB), Y3
+	VBROADCASTSS constants<>+44(SB), Y4
+	VBROADCASTSS constants<>+48(SB), Y5
+	XORQ         DX, DX
+	MOVQ         dst_len+8(FP), BX
+	CMPQ         BX, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (CX)(DX*4), Y6
+	VCMPPS       $0x11, Y1, Y6, Y7
+	VANDPS       Y2, Y6, Y6
+	VXORPS       Y3, Y6, Y6
+	VCMPPS       $0x11, Y4, Y6, Y8
+	VMAXPS       Y6, Y4, Y6
+	VBROADCASTSS constants<>+52(SB), Y9
+	VFMADD231PS  Y6, Y5, Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y6, Y10, Y11
+	VBROADCASTSS constants<>+56(SB), Y6
+	VFMADD213PS  Y11, Y10, Y6
+	VMULPS       Y6, Y6, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VFMADD213PS  Y6, Y10, Y11
+	VBROADCASTSS constants<>+36(SB), Y6
+	VADDPS       Y6, Y11, Y6
+	VBROADCASTSS constants<>+52(SB), Y10
+	VPSUBD       Y10, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y6, Y6
+	VBLENDVPS    Y8, Y1, Y6, Y6
+	VBROADCASTSS constants<>+36(SB), Y8
+	VBLENDVPS    Y7, Y6, Y8, Y7
+	VBROADCASTSS constants<>+36(SB), Y8
+	VADDPS       Y8, Y6, Y6
+	VDIVPS       Y6, Y7, Y6
+	VMOVUPS      Y6, (AX)(DX*4)
+	VMOVUPS      32(CX)(DX*4), Y6
+	VCMPPS       $0x11, Y1, Y6, Y7
+	VANDPS       Y2, Y6, Y6
+	VXORPS       Y3, Y6, Y6
+	VCMPPS       $0x11, Y4, Y6, Y8
+	VMAXPS       Y6, Y4, Y6
+	VBROADCASTSS constants<>+52(SB), Y9
+	VFMADD231PS  Y6, Y5, Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y6, Y10, Y11
+	VBROADCASTSS constants<>+56(SB), Y6
+	VFMADD213PS  Y11, Y10, Y6
+	VMULPS       Y6, Y6, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VFMADD213PS  Y6, Y10, Y11
+	VBROADCASTSS constants<>+36(SB), Y6
+	VADDPS       Y6, Y11, Y6
+	VBROADCASTSS constants<>+52(SB), Y10
+	VPSUBD       Y10, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y6, Y6
+	VBLENDVPS    Y8, Y1, Y6, Y6
+	VBROADCASTSS constants<>+36(SB), Y8
+	VBLENDVPS    Y7, Y6, Y8, Y7
+	VBROADCASTSS constants<>+36(SB), Y8
+	VADDPS       Y8, Y6, Y6
+	VDIVPS       Y6, Y7, Y6
+	VMOVUPS      Y6, 32(AX)(DX*4)
+	ADDQ         $0x10, DX
+	SUBQ         $0x10, BX
+	CMPQ         BX, $0x10
+	JGE          whole
+
+rest:
+	TESTQ BX, BX
+	JZ    done
+
+tail:
+	VMOVQ        BX, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(DX*4), Y0, Y6
+	VCMPPS       $0x11, Y1, Y6, Y7
+	VANDPS       Y2, Y6, Y6
+	VXORPS       Y3, Y6, Y6
+	VCMPPS       $0x11, Y4, Y6, Y8
+	VMAXPS       Y6, Y4, Y6
+	VBROADCASTSS constants<>+52(SB), Y9
+	VFMADD231PS  Y6, Y5, Y9
+	VBROADCASTSS constants<>+52(SB), Y10
+	VSUBPS       Y10, Y9, Y10
+	VBROADCASTSS constants<>+60(SB), Y11
+	VFMADD213PS  Y6, Y10, Y11
+	VBROADCASTSS constants<>+56(SB), Y6
+	VFMADD213PS  Y11, Y10, Y6
+	VMULPS       Y6, Y6, Y10
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+76(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VBROADCASTSS constants<>+84(SB), Y12
+	VFMADD213PS  Y12, Y6, Y11
+	VFMADD213PS  Y6, Y10, Y11
+	VBROADCASTSS constants<>+36(SB), Y6
+	VADDPS       Y6, Y11, Y6
+	VBROADCASTSS constants<>+52(SB), Y10
+	VPSUBD       Y10, Y9, Y9
+	VBROADCASTSS constants<>+88(SB), Y10
+	VPADDD       Y10, Y9, Y9
+	VPSLLD       $0x17, Y9, Y9
+	VMULPS       Y9, Y6, Y6
+	VBLENDVPS    Y8, Y1, Y6, Y6
+	VBROADCASTSS constants<>+36(SB), Y8
+	VBLENDVPS    Y7, Y6, Y8, Y7
+	VBROADCASTSS constants<>+36(SB), Y8
+	VADDPS       Y8, Y6, Y6
+	VDIVPS       Y6, Y7, Y6
+	VMASKMOVPS   Y6, Y0, (AX)(DX*4)
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, BX
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512SigmoidGrad(dst []float32, grad []float32, y []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512SigmoidGrad(SB), NOSPLIT, $0-72
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         y_base+48(FP), DX
+	VBROADCASTSS constants<>+36(SB), Z0
+	VBROADCASTSS constants<>+32(SB), Z1
+	VBROADCASTSS constants<>+92(SB), Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	XORQ         BX, BX
+	MOVQ         dst_len+8(FP), SI
+	CMPQ         SI, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS   (CX)(BX*4), Z4
+	VMOVUPS   (DX)(BX*4), Z5
+	VSUBPS    Z5, Z0, Z6
+	VMULPS    Z6, Z5, Z5
+	VMULPS    Z5, Z4, Z4
+	VANDPS    Z1, Z4, Z5
+	VCMPPS    $0x11, Z2, Z5, K2
+	VBLENDMPS Z3, Z4, K2, Z4
+	VMOVUPS   Z4, (AX)(BX*4)
+	VMOVUPS   64(CX)(BX*4), Z4
+	VMOVUPS   64(DX)(BX*4), Z5
+	VSUBPS    Z5, Z0, Z6
+	VMULPS    Z6, Z5, Z5
+	VMULPS    Z5, Z4, Z4
+	VANDPS    Z1, Z4, Z5
+	VCMPPS    $0x11, Z2, Z5, K2
+	VBLENDMPS Z3, Z4, K2, Z4
+	VMOVUPS   Z4, 64(AX)(BX*4)
+	VMOVUPS   128(CX)(BX*4), Z4
+	VMOVUPS   128(DX)(BX*4), Z5
+	VSUBPS    Z5, Z0, Z6
+	VMULPS    Z6, Z5, Z5
+	VMULPS    Z5, Z4, Z4
+	VANDPS    Z1, Z4, Z5
+	VCMPPS    $0x11, Z2, Z5, K2
+	VBLENDMPS Z3, Z4, K2, Z4
+	VMOVUPS   Z4, 128(AX)(BX*4)
+	VMOVUPS   192(CX)(BX*4), Z4
+	VMOVUPS   192(DX)(BX*4), Z5
+	VSUBPS    Z5, Z0, Z6
+	VMULPS    Z6, Z5, Z5
+	VMULPS    Z5, Z4, Z4
+	VANDPS    Z1, Z4, Z5
+	VCMPPS    $0x11, Z2, Z5, K2
+	VBLENDMPS Z3, Z4, K2, Z4
+	VMOVUPS   Z4, 192(AX)(BX*4)
+	ADDQ      $0x40, BX
+	SUBQ      $0x40, SI
+	CMPQ      SI, $0x40
+	JGE       whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, DI
+	BZHIL     SI, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z4
+	VMOVUPS.Z (DX)(BX*4), K1, Z5
+	VSUBPS    Z5, Z0, Z6
+	VMULPS    Z6, Z5, Z5
+	VMULPS    Z5, Z4, Z4
+	VANDPS    Z1, Z4, Z5
+	VCMPPS    $0x11, Z2, Z5, K2
+	VBLENDMPS Z3, Z4, K2, Z4
+	VMOVUPS   Z4, K1, (AX)(BX*4)
+	ADDQ      $0x10, BX
+	SUBQ      $0x10, SI
+	JG        tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2SigmoidGrad(dst []float32, grad []float32, y []float32)
+// Requires: AVX, AVX2
+TEXT ·avx2SigmoidGrad(SB), NOSPLIT, $0-72
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         grad_base+24(FP), CX
+	MOVQ         y_base+48(FP), DX
+	VBROADCASTSS constants<>+36(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBROADCASTSS constants<>+92(SB), Y3
+	VBROADCASTSS constants<>+0(SB), Y4
+	XORQ         BX, BX
+	MOVQ         dst_len+8(FP), SI
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS   (CX)(BX*4), Y5
+	VMOVUPS   (DX)(BX*4), Y6
+	VSUBPS    Y6, Y1, Y7
+	VMULPS    Y7, Y6, Y6
+	VMULPS    Y6, Y5, Y5
+	VANDPS    Y2, Y5, Y6
+	VCMPPS    $0x11, Y3, Y6, Y6
+	VBLENDVPS Y6, Y4, Y5, Y5
+	VMOVUPS   Y5, (AX)(BX*4)
+	VMOVUPS   32(CX)(BX*4), Y5
+	VMOVUPS   32(DX)(BX*4), Y6
+	VSUBPS    Y6, Y1, Y7
+	VMULPS    Y7, Y6, Y6
+	VMULPS    Y6, Y5, Y5
+	VANDPS    Y2, Y5, Y6
+	VCMPPS    $0x11, Y3, Y6, Y6
+	VBLENDVPS Y6, Y4, Y5, Y5
+	VMOVUPS   Y5, 32(AX)(BX*4)
+	VMOVUPS   64(CX)(BX*4), Y5
+	VMOVUPS   64(DX)(BX*4), Y6
+	VSUBPS    Y6, Y1, Y7
+	VMULPS    Y7, Y6, Y6
+	VMULPS    Y6, Y5, Y5
+	VANDPS    Y2, Y5, Y6
+	VCMPPS    $0x11, Y3, Y6, Y6
+	VBLENDVPS Y6, Y4, Y5, Y5
+	VMOVUPS   Y5, 64(AX)(BX*4)
+	VMOVUPS   96(CX)(BX*4), Y5
+	VMOVUPS   96(DX)(BX*4), Y6
+	VSUBPS    Y6, Y1, Y7
+	VMULPS    Y7, Y6, Y6
+	VMULPS    Y6, Y5, Y5
+	VANDPS    Y2, Y5, Y6
+	VCMPPS    $0x11, Y3, Y6, Y6
+	VBLENDVPS Y6, Y4, Y5, Y5
+	VMOVUPS   Y5, 96(AX)(BX*4)
+	ADDQ      $0x20, BX
+	SUBQ      $0x20, SI
+	CMPQ      SI, $0x20
+	JGE       whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(BX*4), Y0, Y5
+	VMASKMOVPS   (DX)(BX*4), Y0, Y6
+	VSUBPS       Y6, Y1, Y7
+	VMULPS       Y7, Y6, Y6
+	VMULPS       Y6, Y5, Y5
+	VANDPS       Y2, Y5, Y6
+	VCMPPS       $0x11, Y3, Y6, Y6
+	VBLENDVPS    Y6, Y4, Y5, Y5
+	VMASKMOVPS   Y5, Y0, (AX)(BX*4)
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512Sign(dst []float32, x []float32)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·avx512Sign(SB), NOSPLIT, $0-48
@@ -5017,21 +9910,21 @@ TEXT ·avx512SoftmaxTotals(SB), NOSPLIT, $0-48
 	MOVQ         top_base+0(FP), AX
 	MOVQ         total_base+24(FP), CX
 	VBROADCASTSS constants<>+0(SB), Z0
-	VBROADCASTSS constants<>+112(SB), Z1
-	VBROADCASTSS constants<>+116(SB), Z2
-	VBROADCASTSS constants<>+108(SB), Z3
-	VBROADCASTSS constants<>+44(SB), Z4
-	VBROADCASTSS constants<>+120(SB), Z5
-	VBROADCASTSS constants<>+124(SB), Z6
-	VBROADCASTSS constants<>+128(SB), Z7
-	VBROADCASTSS constants<>+132(SB), Z8
-	VBROADCASTSS constants<>+136(SB), Z9
+	VBROADCASTSS constants<>+188(SB), Z1
+	VBROADCASTSS constants<>+192(SB), Z2
+	VBROADCASTSS constants<>+184(SB), Z3
+	VBROADCASTSS constants<>+92(SB), Z4
+	VBROADCASTSS constants<>+196(SB), Z5
+	VBROADCASTSS constants<>+200(SB), Z6
+	VBROADCASTSS constants<>+204(SB), Z7
+	VBROADCASTSS constants<>+208(SB), Z8
+	VBROADCASTSS constants<>+212(SB), Z9
 	VBROADCASTSS constants<>+36(SB), Z10
-	VBROADCASTSS constants<>+140(SB), Z11
-	VBROADCASTSS constants<>+144(SB), Z12
-	VBROADCASTSS constants<>+148(SB), Z13
-	VBROADCASTSS constants<>+152(SB), Z14
-	VBROADCASTSS constants<>+156(SB), Z15
+	VBROADCASTSS constants<>+216(SB), Z11
+	VBROADCASTSS constants<>+220(SB), Z12
+	VBROADCASTSS constants<>+224(SB), Z13
+	VBROADCASTSS constants<>+228(SB), Z14
+	VBROADCASTSS constants<>+232(SB), Z15
 	XORQ         DX, DX
 	MOVQ         top_len+8(FP), BX
 	CMPQ         BX, $0x20
@@ -5180,46 +10073,46 @@ whole:
 	VMOVUPS      (CX)(DX*4), Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+108(SB), Y6
+	VBROADCASTSS constants<>+184(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
-	VBROADCASTSS constants<>+44(SB), Y7
+	VBROADCASTSS constants<>+92(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+120(SB), Y8
+	VBROADCASTSS constants<>+196(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+124(SB), Y9
+	VBROADCASTSS constants<>+200(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+128(SB), Y11
+	VBROADCASTSS constants<>+204(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y7
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
 	VSUBPS       Y9, Y8, Y8
-	VBROADCASTSS constants<>+140(SB), Y9
+	VBROADCASTSS constants<>+216(SB), Y9
 	VADDPS       Y9, Y8, Y9
 	VDIVPS       Y9, Y8, Y9
 	VMULPS       Y9, Y9, Y10
-	VBROADCASTSS constants<>+144(SB), Y11
-	VBROADCASTSS constants<>+148(SB), Y12
+	VBROADCASTSS constants<>+220(SB), Y11
+	VBROADCASTSS constants<>+224(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+152(SB), Y12
+	VBROADCASTSS constants<>+228(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+156(SB), Y12
+	VBROADCASTSS constants<>+232(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VMULPS       Y11, Y10, Y10
 	VSUBPS       Y8, Y10, Y10
 	VFMADD213PS  Y8, Y9, Y10
-	VBROADCASTSS constants<>+136(SB), Y8
+	VBROADCASTSS constants<>+212(SB), Y8
 	VFMADD213PS  Y10, Y7, Y8
-	VBROADCASTSS constants<>+132(SB), Y9
+	VBROADCASTSS constants<>+208(SB), Y9
 	VFMADD213PS  Y8, Y7, Y9
 	VBLENDVPS    Y6, Y9, Y3, Y6
-	VBROADCASTSS constants<>+116(SB), Y7
+	VBROADCASTSS constants<>+192(SB), Y7
 	VBLENDVPS    Y5, Y7, Y6, Y5
-	VBROADCASTSS constants<>+112(SB), Y6
+	VBROADCASTSS constants<>+188(SB), Y6
 	VBLENDVPS    Y4, Y6, Y5, Y4
 	VADDPS       Y4, Y2, Y2
 	VBROADCASTSS constants<>+36(SB), Y4
@@ -5230,46 +10123,46 @@ whole:
 	VMOVUPS      32(CX)(DX*4), Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+108(SB), Y6
+	VBROADCASTSS constants<>+184(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
-	VBROADCASTSS constants<>+44(SB), Y7
+	VBROADCASTSS constants<>+92(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+120(SB), Y8
+	VBROADCASTSS constants<>+196(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+124(SB), Y9
+	VBROADCASTSS constants<>+200(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+128(SB), Y11
+	VBROADCASTSS constants<>+204(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y7
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
 	VSUBPS       Y9, Y8, Y8
-	VBROADCASTSS constants<>+140(SB), Y9
+	VBROADCASTSS constants<>+216(SB), Y9
 	VADDPS       Y9, Y8, Y9
 	VDIVPS       Y9, Y8, Y9
 	VMULPS       Y9, Y9, Y10
-	VBROADCASTSS constants<>+144(SB), Y11
-	VBROADCASTSS constants<>+148(SB), Y12
+	VBROADCASTSS constants<>+220(SB), Y11
+	VBROADCASTSS constants<>+224(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+152(SB), Y12
+	VBROADCASTSS constants<>+228(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+156(SB), Y12
+	VBROADCASTSS constants<>+232(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VMULPS       Y11, Y10, Y10
 	VSUBPS       Y8, Y10, Y10
 	VFMADD213PS  Y8, Y9, Y10
-	VBROADCASTSS constants<>+136(SB), Y8
+	VBROADCASTSS constants<>+212(SB), Y8
 	VFMADD213PS  Y10, Y7, Y8
-	VBROADCASTSS constants<>+132(SB), Y9
+	VBROADCASTSS constants<>+208(SB), Y9
 	VFMADD213PS  Y8, Y7, Y9
 	VBLENDVPS    Y6, Y9, Y3, Y6
-	VBROADCASTSS constants<>+116(SB), Y7
+	VBROADCASTSS constants<>+192(SB), Y7
 	VBLENDVPS    Y5, Y7, Y6, Y5
-	VBROADCASTSS constants<>+112(SB), Y6
+	VBROADCASTSS constants<>+188(SB), Y6
 	VBLENDVPS    Y4, Y6, Y5, Y4
 	VADDPS       Y4, Y2, Y2
 	VBROADCASTSS constants<>+36(SB), Y4
@@ -5293,46 +10186,46 @@ tail:
 	VMASKMOVPS   (CX)(DX*4), Y0, Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+108(SB), Y6
+	VBROADCASTSS constants<>+184(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
-	VBROADCASTSS constants<>+44(SB), Y7
+	VBROADCASTSS constants<>+92(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+120(SB), Y8
+	VBROADCASTSS constants<>+196(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+124(SB), Y9
+	VBROADCASTSS constants<>+200(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+128(SB), Y11
+	VBROADCASTSS constants<>+204(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y7
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
 	VSUBPS       Y9, Y8, Y8
-	VBROADCASTSS constants<>+140(SB), Y9
+	VBROADCASTSS constants<>+216(SB), Y9
 	VADDPS       Y9, Y8, Y9
 	VDIVPS       Y9, Y8, Y9
 	VMULPS       Y9, Y9, Y10
-	VBROADCASTSS constants<>+144(SB), Y11
-	VBROADCASTSS constants<>+148(SB), Y12
+	VBROADCASTSS constants<>+220(SB), Y11
+	VBROADCASTSS constants<>+224(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+152(SB), Y12
+	VBROADCASTSS constants<>+228(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+156(SB), Y12
+	VBROADCASTSS constants<>+232(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VMULPS       Y11, Y10, Y10
 	VSUBPS       Y8, Y10, Y10
 	VFMADD213PS  Y8, Y9, Y10
-	VBROADCASTSS constants<>+136(SB), Y8
+	VBROADCASTSS constants<>+212(SB), Y8
 	VFMADD213PS  Y10, Y7, Y8
-	VBROADCASTSS constants<>+132(SB), Y9
+	VBROADCASTSS constants<>+208(SB), Y9
 	VFMADD213PS  Y8, Y7, Y9
 	VBLENDVPS    Y6, Y9, Y3, Y6
-	VBROADCASTSS constants<>+116(SB), Y7
+	VBROADCASTSS constants<>+192(SB), Y7
 	VBLENDVPS    Y5, Y7, Y6, Y5
-	VBROADCASTSS constants<>+112(SB), Y6
+	VBROADCASTSS constants<>+188(SB), Y6
 	VBLENDVPS    Y4, Y6, Y5, Y4
 	VADDPS       Y4, Y2, Y2
 	VBROADCASTSS constants<>+36(SB), Y4
@@ -5995,21 +10888,21 @@ done:
 TEXT ·avx512Tanh(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS constants<>+164(SB), Z0
+	VBROADCASTSS constants<>+236(SB), Z0
 	VBROADCASTSS constants<>+32(SB), Z1
-	VBROADCASTSS constants<>+56(SB), Z2
-	VBROADCASTSS constants<>+60(SB), Z3
-	VBROADCASTSS constants<>+96(SB), Z4
-	VBROADCASTSS constants<>+64(SB), Z5
-	VBROADCASTSS constants<>+68(SB), Z6
-	VBROADCASTSS constants<>+72(SB), Z7
-	VBROADCASTSS constants<>+76(SB), Z8
-	VBROADCASTSS constants<>+80(SB), Z9
-	VBROADCASTSS constants<>+84(SB), Z10
-	VBROADCASTSS constants<>+88(SB), Z11
-	VBROADCASTSS constants<>+92(SB), Z12
+	VBROADCASTSS constants<>+48(SB), Z2
+	VBROADCASTSS constants<>+52(SB), Z3
+	VBROADCASTSS constants<>+88(SB), Z4
+	VBROADCASTSS constants<>+56(SB), Z5
+	VBROADCASTSS constants<>+60(SB), Z6
+	VBROADCASTSS constants<>+64(SB), Z7
+	VBROADCASTSS constants<>+68(SB), Z8
+	VBROADCASTSS constants<>+72(SB), Z9
+	VBROADCASTSS constants<>+76(SB), Z10
+	VBROADCASTSS constants<>+80(SB), Z11
+	VBROADCASTSS constants<>+84(SB), Z12
 	VBROADCASTSS constants<>+36(SB), Z13
-	VBROADCASTSS constants<>+140(SB), Z14
+	VBROADCASTSS constants<>+216(SB), Z14
 	VBROADCASTSS constants<>+40(SB), Z15
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
@@ -6124,12 +11017,12 @@ done:
 TEXT ·avx2Tanh(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS constants<>+164(SB), Y1
+	VBROADCASTSS constants<>+236(SB), Y1
 	VBROADCASTSS constants<>+32(SB), Y2
-	VBROADCASTSS constants<>+56(SB), Y3
-	VBROADCASTSS constants<>+60(SB), Y4
-	VBROADCASTSS constants<>+96(SB), Y5
-	VBROADCASTSS constants<>+64(SB), Y6
+	VBROADCASTSS constants<>+48(SB), Y3
+	VBROADCASTSS constants<>+52(SB), Y4
+	VBROADCASTSS constants<>+88(SB), Y5
+	VBROADCASTSS constants<>+56(SB), Y6
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x10
@@ -6146,26 +11039,26 @@ whole:
 	VPADDD       Y5, Y10, Y10
 	VPSLLD       $0x17, Y10, Y10
 	VSUBPS       Y4, Y9, Y9
-	VBROADCASTSS constants<>+68(SB), Y11
+	VBROADCASTSS constants<>+60(SB), Y11
 	VFMADD213PS  Y8, Y9, Y11
 	VFMADD213PS  Y11, Y6, Y9
 	VMULPS       Y9, Y9, Y8
-	VBROADCASTSS constants<>+72(SB), Y11
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+76(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+84(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
-	VBROADCASTSS constants<>+88(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
-	VBROADCASTSS constants<>+92(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
 	VFMADD213PS  Y9, Y8, Y11
 	VBROADCASTSS constants<>+36(SB), Y8
 	VSUBPS       Y8, Y10, Y8
 	VFMADD213PS  Y8, Y10, Y11
-	VBROADCASTSS constants<>+140(SB), Y8
+	VBROADCASTSS constants<>+216(SB), Y8
 	VADDPS       Y8, Y11, Y8
 	VDIVPS       Y8, Y11, Y8
 	VBROADCASTSS constants<>+40(SB), Y9
@@ -6182,26 +11075,26 @@ whole:
 	VPADDD       Y5, Y10, Y10
 	VPSLLD       $0x17, Y10, Y10
 	VSUBPS       Y4, Y9, Y9
-	VBROADCASTSS constants<>+68(SB), Y11
+	VBROADCASTSS constants<>+60(SB), Y11
 	VFMADD213PS  Y8, Y9, Y11
 	VFMADD213PS  Y11, Y6, Y9
 	VMULPS       Y9, Y9, Y8
-	VBROADCASTSS constants<>+72(SB), Y11
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+76(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+84(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
-	VBROADCASTSS constants<>+88(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
-	VBROADCASTSS constants<>+92(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
 	VFMADD213PS  Y9, Y8, Y11
 	VBROADCASTSS constants<>+36(SB), Y8
 	VSUBPS       Y8, Y10, Y8
 	VFMADD213PS  Y8, Y10, Y11
-	VBROADCASTSS constants<>+140(SB), Y8
+	VBROADCASTSS constants<>+216(SB), Y8
 	VADDPS       Y8, Y11, Y8
 	VDIVPS       Y8, Y11, Y8
 	VBROADCASTSS constants<>+40(SB), Y9
@@ -6231,26 +11124,26 @@ tail:
 	VPADDD       Y5, Y10, Y10
 	VPSLLD       $0x17, Y10, Y10
 	VSUBPS       Y4, Y9, Y9
-	VBROADCASTSS constants<>+68(SB), Y11
+	VBROADCASTSS constants<>+60(SB), Y11
 	VFMADD213PS  Y8, Y9, Y11
 	VFMADD213PS  Y11, Y6, Y9
 	VMULPS       Y9, Y9, Y8
-	VBROADCASTSS constants<>+72(SB), Y11
+	VBROADCASTSS constants<>+64(SB), Y11
+	VBROADCASTSS constants<>+68(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
+	VBROADCASTSS constants<>+72(SB), Y12
+	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+76(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+80(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
 	VBROADCASTSS constants<>+84(SB), Y12
 	VFMADD213PS  Y12, Y9, Y11
-	VBROADCASTSS constants<>+88(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
-	VBROADCASTSS constants<>+92(SB), Y12
-	VFMADD213PS  Y12, Y9, Y11
 	VFMADD213PS  Y9, Y8, Y11
 	VBROADCASTSS constants<>+36(SB), Y8
 	VSUBPS       Y8, Y10, Y8
 	VFMADD213PS  Y8, Y10, Y11
-	VBROADCASTSS constants<>+140(SB), Y8
+	VBROADCASTSS constants<>+216(SB), Y8
 	VADDPS       Y8, Y11, Y8
 	VDIVPS       Y8, Y11, Y8
 	VBROADCASTSS constants<>+40(SB), Y9
@@ -6566,7 +11459,7 @@ TEXT ·avx512UpdateAMSGrad(SB), NOSPLIT, $0-172
 	VBROADCASTSS scale+48(FP), Z4
 	VBROADCASTSS meanOld+88(FP), Z5
 	VBROADCASTSS constants<>+32(SB), Z6
-	VBROADCASTSS constants<>+44(SB), Z7
+	VBROADCASTSS constants<>+92(SB), Z7
 	VBROADCASTSS constants<>+0(SB), Z8
 	VBROADCASTSS squareNew+132(FP), Z9
 	VBROADCASTSS squareOld+128(FP), Z10
@@ -6575,11 +11468,11 @@ TEXT ·avx512UpdateAMSGrad(SB), NOSPLIT, $0-172
 	VBROADCASTSS onMean+100(FP), Z13
 	VBROADCASTSS root+160(FP), Z14
 	VBROADCASTSS eps+164(FP), Z15
-	VBROADCASTSS constants<>+108(SB), Z16
+	VBROADCASTSS constants<>+184(SB), Z16
 	XORQ         DI, DI
 	MOVQ         w_len+8(FP), R8
-	VBROADCASTSS constants<>+112(SB), Z0
-	VBROADCASTSS constants<>+112(SB), Z1
+	VBROADCASTSS constants<>+188(SB), Z0
+	VBROADCASTSS constants<>+188(SB), Z1
 	CMPQ         R8, $0x20
 	JL           rest
 
@@ -6707,7 +11600,7 @@ tail:
 	VMOVUPS      Z20, K1, (BX)(DI*4)
 	VMOVUPS      Z21, K1, (SI)(DI*4)
 	VMOVUPS      Z17, K1, (AX)(DI*4)
-	VBROADCASTSS constants<>+112(SB), Z17
+	VBROADCASTSS constants<>+188(SB), Z17
 	VMOVAPS      Z18, K1, Z17
 	VMAXPS       Z0, Z17, Z0
 	ADDQ         $0x10, DI
@@ -6742,8 +11635,8 @@ TEXT ·avx2UpdateAMSGrad(SB), NOSPLIT, $0-172
 	VBROADCASTSS scale+48(FP), Y5
 	XORQ         DI, DI
 	MOVQ         w_len+8(FP), R8
-	VBROADCASTSS constants<>+112(SB), Y1
-	VBROADCASTSS constants<>+112(SB), Y2
+	VBROADCASTSS constants<>+188(SB), Y1
+	VBROADCASTSS constants<>+188(SB), Y2
 	CMPQ         R8, $0x10
 	JL           rest
 
@@ -6758,7 +11651,7 @@ whole:
 	VFMADD231PS  Y3, Y7, Y8
 	VBROADCASTSS constants<>+32(SB), Y9
 	VANDPS       Y9, Y8, Y9
-	VBROADCASTSS constants<>+44(SB), Y10
+	VBROADCASTSS constants<>+92(SB), Y10
 	VCMPPS       $0x11, Y10, Y9, Y9
 	VBROADCASTSS constants<>+0(SB), Y10
 	VBLENDVPS    Y9, Y10, Y8, Y8
@@ -6770,7 +11663,7 @@ whole:
 	VFMADD213PS  Y10, Y7, Y9
 	VBROADCASTSS constants<>+32(SB), Y10
 	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y10, Y10
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y10, Y11, Y9, Y9
@@ -6789,7 +11682,7 @@ whole:
 	VFMADD213PS  Y7, Y11, Y6
 	VBROADCASTSS constants<>+32(SB), Y7
 	VANDPS       Y7, Y6, Y7
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y7, Y7
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y7, Y11, Y6, Y6
@@ -6797,7 +11690,7 @@ whole:
 	VFMADD213PS  Y6, Y10, Y7
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y7, Y7
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y7, Y7
 	VMOVUPS      Y8, (DX)(DI*4)
 	VMOVUPS      Y9, (BX)(DI*4)
@@ -6814,7 +11707,7 @@ whole:
 	VFMADD231PS  Y3, Y7, Y8
 	VBROADCASTSS constants<>+32(SB), Y9
 	VANDPS       Y9, Y8, Y9
-	VBROADCASTSS constants<>+44(SB), Y10
+	VBROADCASTSS constants<>+92(SB), Y10
 	VCMPPS       $0x11, Y10, Y9, Y9
 	VBROADCASTSS constants<>+0(SB), Y10
 	VBLENDVPS    Y9, Y10, Y8, Y8
@@ -6826,7 +11719,7 @@ whole:
 	VFMADD213PS  Y10, Y7, Y9
 	VBROADCASTSS constants<>+32(SB), Y10
 	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y10, Y10
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y10, Y11, Y9, Y9
@@ -6845,7 +11738,7 @@ whole:
 	VFMADD213PS  Y7, Y11, Y6
 	VBROADCASTSS constants<>+32(SB), Y7
 	VANDPS       Y7, Y6, Y7
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y7, Y7
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y7, Y11, Y6, Y6
@@ -6853,7 +11746,7 @@ whole:
 	VFMADD213PS  Y6, Y10, Y7
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y7, Y7
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y7, Y7
 	VMOVUPS      Y8, 32(DX)(DI*4)
 	VMOVUPS      Y9, 32(BX)(DI*4)
@@ -6883,7 +11776,7 @@ tail:
 	VFMADD231PS  Y3, Y7, Y8
 	VBROADCASTSS constants<>+32(SB), Y9
 	VANDPS       Y9, Y8, Y9
-	VBROADCASTSS constants<>+44(SB), Y10
+	VBROADCASTSS constants<>+92(SB), Y10
 	VCMPPS       $0x11, Y10, Y9, Y9
 	VBROADCASTSS constants<>+0(SB), Y10
 	VBLENDVPS    Y9, Y10, Y8, Y8
@@ -6895,7 +11788,7 @@ tail:
 	VFMADD213PS  Y10, Y7, Y9
 	VBROADCASTSS constants<>+32(SB), Y10
 	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y10, Y10
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y10, Y11, Y9, Y9
@@ -6914,7 +11807,7 @@ tail:
 	VFMADD213PS  Y7, Y11, Y6
 	VBROADCASTSS constants<>+32(SB), Y7
 	VANDPS       Y7, Y6, Y7
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y7, Y7
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y7, Y11, Y6, Y6
@@ -6922,13 +11815,13 @@ tail:
 	VFMADD213PS  Y6, Y10, Y7
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y7, Y7
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y7, Y7
 	VMASKMOVPS   Y8, Y0, (DX)(DI*4)
 	VMASKMOVPS   Y9, Y0, (BX)(DI*4)
 	VMASKMOVPS   Y10, Y0, (SI)(DI*4)
 	VMASKMOVPS   Y6, Y0, (AX)(DI*4)
-	VBROADCASTSS constants<>+112(SB), Y6
+	VBROADCASTSS constants<>+188(SB), Y6
 	VBLENDVPS    Y0, Y7, Y6, Y6
 	VMAXPS       Y1, Y6, Y1
 	ADDQ         $0x08, DI
@@ -6947,7 +11840,7 @@ tail:
 	VFMADD231PS  Y3, Y7, Y8
 	VBROADCASTSS constants<>+32(SB), Y9
 	VANDPS       Y9, Y8, Y9
-	VBROADCASTSS constants<>+44(SB), Y10
+	VBROADCASTSS constants<>+92(SB), Y10
 	VCMPPS       $0x11, Y10, Y9, Y9
 	VBROADCASTSS constants<>+0(SB), Y10
 	VBLENDVPS    Y9, Y10, Y8, Y8
@@ -6959,7 +11852,7 @@ tail:
 	VFMADD213PS  Y10, Y7, Y9
 	VBROADCASTSS constants<>+32(SB), Y10
 	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y10, Y10
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y10, Y11, Y9, Y9
@@ -6978,7 +11871,7 @@ tail:
 	VFMADD213PS  Y7, Y11, Y6
 	VBROADCASTSS constants<>+32(SB), Y7
 	VANDPS       Y7, Y6, Y7
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y7, Y7
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y7, Y11, Y6, Y6
@@ -6986,13 +11879,13 @@ tail:
 	VFMADD213PS  Y6, Y10, Y7
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y7, Y7
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y7, Y7
 	VMASKMOVPS   Y8, Y0, (DX)(DI*4)
 	VMASKMOVPS   Y9, Y0, (BX)(DI*4)
 	VMASKMOVPS   Y10, Y0, (SI)(DI*4)
 	VMASKMOVPS   Y6, Y0, (AX)(DI*4)
-	VBROADCASTSS constants<>+112(SB), Y6
+	VBROADCASTSS constants<>+188(SB), Y6
 	VBLENDVPS    Y0, Y7, Y6, Y6
 	VMAXPS       Y2, Y6, Y2
 	ADDQ         $0x08, DI
@@ -7024,7 +11917,7 @@ TEXT ·avx512UpdateAdam(SB), NOSPLIT, $0-148
 	VBROADCASTSS scale+48(FP), Z4
 	VBROADCASTSS meanOld+88(FP), Z5
 	VBROADCASTSS constants<>+32(SB), Z6
-	VBROADCASTSS constants<>+44(SB), Z7
+	VBROADCASTSS constants<>+92(SB), Z7
 	VBROADCASTSS constants<>+0(SB), Z8
 	VBROADCASTSS squareNew+132(FP), Z9
 	VBROADCASTSS squareOld+128(FP), Z10
@@ -7033,11 +11926,11 @@ TEXT ·avx512UpdateAdam(SB), NOSPLIT, $0-148
 	VBROADCASTSS onMean+100(FP), Z13
 	VBROADCASTSS root+136(FP), Z14
 	VBROADCASTSS eps+140(FP), Z15
-	VBROADCASTSS constants<>+108(SB), Z16
+	VBROADCASTSS constants<>+184(SB), Z16
 	XORQ         SI, SI
 	MOVQ         w_len+8(FP), DI
-	VBROADCASTSS constants<>+112(SB), Z0
-	VBROADCASTSS constants<>+112(SB), Z1
+	VBROADCASTSS constants<>+188(SB), Z0
+	VBROADCASTSS constants<>+188(SB), Z1
 	CMPQ         DI, $0x20
 	JL           rest
 
@@ -7156,7 +12049,7 @@ tail:
 	VMOVUPS      Z19, K1, (DX)(SI*4)
 	VMOVUPS      Z20, K1, (BX)(SI*4)
 	VMOVUPS      Z17, K1, (AX)(SI*4)
-	VBROADCASTSS constants<>+112(SB), Z17
+	VBROADCASTSS constants<>+188(SB), Z17
 	VMOVAPS      Z18, K1, Z17
 	VMAXPS       Z0, Z17, Z0
 	ADDQ         $0x10, SI
@@ -7191,8 +12084,8 @@ TEXT ·avx2UpdateAdam(SB), NOSPLIT, $0-148
 	VBROADCASTSS meanOld+88(FP), Y6
 	XORQ         SI, SI
 	MOVQ         w_len+8(FP), DI
-	VBROADCASTSS constants<>+112(SB), Y1
-	VBROADCASTSS constants<>+112(SB), Y2
+	VBROADCASTSS constants<>+188(SB), Y1
+	VBROADCASTSS constants<>+188(SB), Y2
 	CMPQ         DI, $0x10
 	JL           rest
 
@@ -7206,7 +12099,7 @@ whole:
 	VFMADD231PS  Y3, Y8, Y9
 	VBROADCASTSS constants<>+32(SB), Y10
 	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y10, Y10
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y10, Y11, Y9, Y9
@@ -7218,7 +12111,7 @@ whole:
 	VFMADD213PS  Y11, Y8, Y10
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y10, Y11
-	VBROADCASTSS constants<>+44(SB), Y12
+	VBROADCASTSS constants<>+92(SB), Y12
 	VCMPPS       $0x11, Y12, Y11, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBLENDVPS    Y11, Y12, Y10, Y10
@@ -7235,7 +12128,7 @@ whole:
 	VFMADD213PS  Y8, Y11, Y7
 	VBROADCASTSS constants<>+32(SB), Y8
 	VANDPS       Y8, Y7, Y8
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y8, Y8
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y8, Y11, Y7, Y7
@@ -7243,7 +12136,7 @@ whole:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMOVUPS      Y9, (DX)(SI*4)
 	VMOVUPS      Y10, (BX)(SI*4)
@@ -7258,7 +12151,7 @@ whole:
 	VFMADD231PS  Y3, Y8, Y9
 	VBROADCASTSS constants<>+32(SB), Y10
 	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y10, Y10
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y10, Y11, Y9, Y9
@@ -7270,7 +12163,7 @@ whole:
 	VFMADD213PS  Y11, Y8, Y10
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y10, Y11
-	VBROADCASTSS constants<>+44(SB), Y12
+	VBROADCASTSS constants<>+92(SB), Y12
 	VCMPPS       $0x11, Y12, Y11, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBLENDVPS    Y11, Y12, Y10, Y10
@@ -7287,7 +12180,7 @@ whole:
 	VFMADD213PS  Y8, Y11, Y7
 	VBROADCASTSS constants<>+32(SB), Y8
 	VANDPS       Y8, Y7, Y8
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y8, Y8
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y8, Y11, Y7, Y7
@@ -7295,7 +12188,7 @@ whole:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMOVUPS      Y9, 32(DX)(SI*4)
 	VMOVUPS      Y10, 32(BX)(SI*4)
@@ -7323,7 +12216,7 @@ tail:
 	VFMADD231PS  Y3, Y8, Y9
 	VBROADCASTSS constants<>+32(SB), Y10
 	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y10, Y10
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y10, Y11, Y9, Y9
@@ -7335,7 +12228,7 @@ tail:
 	VFMADD213PS  Y11, Y8, Y10
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y10, Y11
-	VBROADCASTSS constants<>+44(SB), Y12
+	VBROADCASTSS constants<>+92(SB), Y12
 	VCMPPS       $0x11, Y12, Y11, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBLENDVPS    Y11, Y12, Y10, Y10
@@ -7352,7 +12245,7 @@ tail:
 	VFMADD213PS  Y8, Y11, Y7
 	VBROADCASTSS constants<>+32(SB), Y8
 	VANDPS       Y8, Y7, Y8
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y8, Y8
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y8, Y11, Y7, Y7
@@ -7360,12 +12253,12 @@ tail:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMASKMOVPS   Y9, Y0, (DX)(SI*4)
 	VMASKMOVPS   Y10, Y0, (BX)(SI*4)
 	VMASKMOVPS   Y7, Y0, (AX)(SI*4)
-	VBROADCASTSS constants<>+112(SB), Y7
+	VBROADCASTSS constants<>+188(SB), Y7
 	VBLENDVPS    Y0, Y8, Y7, Y7
 	VMAXPS       Y1, Y7, Y1
 	ADDQ         $0x08, SI
@@ -7383,7 +12276,7 @@ tail:
 	VFMADD231PS  Y3, Y8, Y9
 	VBROADCASTSS constants<>+32(SB), Y10
 	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y10, Y10
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y10, Y11, Y9, Y9
@@ -7395,7 +12288,7 @@ tail:
 	VFMADD213PS  Y11, Y8, Y10
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y10, Y11
-	VBROADCASTSS constants<>+44(SB), Y12
+	VBROADCASTSS constants<>+92(SB), Y12
 	VCMPPS       $0x11, Y12, Y11, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBLENDVPS    Y11, Y12, Y10, Y10
@@ -7412,7 +12305,7 @@ tail:
 	VFMADD213PS  Y8, Y11, Y7
 	VBROADCASTSS constants<>+32(SB), Y8
 	VANDPS       Y8, Y7, Y8
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y8, Y8
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y8, Y11, Y7, Y7
@@ -7420,12 +12313,12 @@ tail:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMASKMOVPS   Y9, Y0, (DX)(SI*4)
 	VMASKMOVPS   Y10, Y0, (BX)(SI*4)
 	VMASKMOVPS   Y7, Y0, (AX)(SI*4)
-	VBROADCASTSS constants<>+112(SB), Y7
+	VBROADCASTSS constants<>+188(SB), Y7
 	VBLENDVPS    Y0, Y8, Y7, Y7
 	VMAXPS       Y2, Y7, Y2
 	ADDQ         $0x08, SI
@@ -7457,18 +12350,18 @@ TEXT ·avx512UpdateAdamax(SB), NOSPLIT, $0-140
 	VBROADCASTSS scale+48(FP), Z4
 	VBROADCASTSS meanOld+88(FP), Z5
 	VBROADCASTSS constants<>+32(SB), Z6
-	VBROADCASTSS constants<>+44(SB), Z7
+	VBROADCASTSS constants<>+92(SB), Z7
 	VBROADCASTSS constants<>+0(SB), Z8
 	VBROADCASTSS beta+128(FP), Z9
 	VBROADCASTSS eps+132(FP), Z10
 	VBROADCASTSS keep+56(FP), Z11
 	VBROADCASTSS onGrad+96(FP), Z12
 	VBROADCASTSS onMean+100(FP), Z13
-	VBROADCASTSS constants<>+108(SB), Z14
+	VBROADCASTSS constants<>+184(SB), Z14
 	XORQ         SI, SI
 	MOVQ         w_len+8(FP), DI
-	VBROADCASTSS constants<>+112(SB), Z0
-	VBROADCASTSS constants<>+112(SB), Z1
+	VBROADCASTSS constants<>+188(SB), Z0
+	VBROADCASTSS constants<>+188(SB), Z1
 	CMPQ         DI, $0x20
 	JL           rest
 
@@ -7575,7 +12468,7 @@ tail:
 	VMOVUPS      Z17, K1, (DX)(SI*4)
 	VMOVUPS      Z18, K1, (BX)(SI*4)
 	VMOVUPS      Z15, K1, (AX)(SI*4)
-	VBROADCASTSS constants<>+112(SB), Z15
+	VBROADCASTSS constants<>+188(SB), Z15
 	VMOVAPS      Z16, K1, Z15
 	VMAXPS       Z0, Z15, Z0
 	ADDQ         $0x10, SI
@@ -7610,8 +12503,8 @@ TEXT ·avx2UpdateAdamax(SB), NOSPLIT, $0-140
 	VBROADCASTSS meanOld+88(FP), Y6
 	XORQ         SI, SI
 	MOVQ         w_len+8(FP), DI
-	VBROADCASTSS constants<>+112(SB), Y1
-	VBROADCASTSS constants<>+112(SB), Y2
+	VBROADCASTSS constants<>+188(SB), Y1
+	VBROADCASTSS constants<>+188(SB), Y2
 	CMPQ         DI, $0x10
 	JL           rest
 
@@ -7625,7 +12518,7 @@ whole:
 	VFMADD231PS  Y3, Y8, Y9
 	VBROADCASTSS constants<>+32(SB), Y10
 	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y10, Y10
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y10, Y11, Y9, Y9
@@ -7646,7 +12539,7 @@ whole:
 	VFMADD213PS  Y8, Y11, Y7
 	VBROADCASTSS constants<>+32(SB), Y8
 	VANDPS       Y8, Y7, Y8
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y8, Y8
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y8, Y11, Y7, Y7
@@ -7654,7 +12547,7 @@ whole:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMOVUPS      Y9, (DX)(SI*4)
 	VMOVUPS      Y10, (BX)(SI*4)
@@ -7669,7 +12562,7 @@ whole:
 	VFMADD231PS  Y3, Y8, Y9
 	VBROADCASTSS constants<>+32(SB), Y10
 	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y10, Y10
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y10, Y11, Y9, Y9
@@ -7690,7 +12583,7 @@ whole:
 	VFMADD213PS  Y8, Y11, Y7
 	VBROADCASTSS constants<>+32(SB), Y8
 	VANDPS       Y8, Y7, Y8
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y8, Y8
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y8, Y11, Y7, Y7
@@ -7698,7 +12591,7 @@ whole:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMOVUPS      Y9, 32(DX)(SI*4)
 	VMOVUPS      Y10, 32(BX)(SI*4)
@@ -7726,7 +12619,7 @@ tail:
 	VFMADD231PS  Y3, Y8, Y9
 	VBROADCASTSS constants<>+32(SB), Y10
 	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y10, Y10
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y10, Y11, Y9, Y9
@@ -7747,7 +12640,7 @@ tail:
 	VFMADD213PS  Y8, Y11, Y7
 	VBROADCASTSS constants<>+32(SB), Y8
 	VANDPS       Y8, Y7, Y8
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y8, Y8
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y8, Y11, Y7, Y7
@@ -7755,12 +12648,12 @@ tail:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMASKMOVPS   Y9, Y0, (DX)(SI*4)
 	VMASKMOVPS   Y10, Y0, (BX)(SI*4)
 	VMASKMOVPS   Y7, Y0, (AX)(SI*4)
-	VBROADCASTSS constants<>+112(SB), Y7
+	VBROADCASTSS constants<>+188(SB), Y7
 	VBLENDVPS    Y0, Y8, Y7, Y7
 	VMAXPS       Y1, Y7, Y1
 	ADDQ         $0x08, SI
@@ -7778,7 +12671,7 @@ tail:
 	VFMADD231PS  Y3, Y8, Y9
 	VBROADCASTSS constants<>+32(SB), Y10
 	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y10, Y10
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y10, Y11, Y9, Y9
@@ -7799,7 +12692,7 @@ tail:
 	VFMADD213PS  Y8, Y11, Y7
 	VBROADCASTSS constants<>+32(SB), Y8
 	VANDPS       Y8, Y7, Y8
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y8, Y8
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y8, Y11, Y7, Y7
@@ -7807,12 +12700,12 @@ tail:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMASKMOVPS   Y9, Y0, (DX)(SI*4)
 	VMASKMOVPS   Y10, Y0, (BX)(SI*4)
 	VMASKMOVPS   Y7, Y0, (AX)(SI*4)
-	VBROADCASTSS constants<>+112(SB), Y7
+	VBROADCASTSS constants<>+188(SB), Y7
 	VBLENDVPS    Y0, Y8, Y7, Y7
 	VMAXPS       Y2, Y7, Y2
 	ADDQ         $0x08, SI
@@ -7843,17 +12736,17 @@ TEXT ·avx512UpdateAdaptive(SB), NOSPLIT, $0-108
 	VBROADCASTSS scale+48(FP), Z4
 	VBROADCASTSS squareOld+88(FP), Z5
 	VBROADCASTSS constants<>+32(SB), Z6
-	VBROADCASTSS constants<>+44(SB), Z7
+	VBROADCASTSS constants<>+92(SB), Z7
 	VBROADCASTSS constants<>+0(SB), Z8
 	VBROADCASTSS keep+56(FP), Z9
 	VBROADCASTSS onGrad+60(FP), Z10
 	VBROADCASTSS root+96(FP), Z11
 	VBROADCASTSS eps+100(FP), Z12
-	VBROADCASTSS constants<>+108(SB), Z13
+	VBROADCASTSS constants<>+184(SB), Z13
 	XORQ         BX, BX
 	MOVQ         w_len+8(FP), SI
-	VBROADCASTSS constants<>+112(SB), Z0
-	VBROADCASTSS constants<>+112(SB), Z1
+	VBROADCASTSS constants<>+188(SB), Z0
+	VBROADCASTSS constants<>+188(SB), Z1
 	CMPQ         SI, $0x20
 	JL           rest
 
@@ -7948,7 +12841,7 @@ tail:
 	VMINPS       Z13, Z15, Z15
 	VMOVUPS      Z16, K1, (DX)(BX*4)
 	VMOVUPS      Z14, K1, (AX)(BX*4)
-	VBROADCASTSS constants<>+112(SB), Z14
+	VBROADCASTSS constants<>+188(SB), Z14
 	VMOVAPS      Z15, K1, Z14
 	VMAXPS       Z0, Z14, Z0
 	ADDQ         $0x10, BX
@@ -7983,8 +12876,8 @@ TEXT ·avx2UpdateAdaptive(SB), NOSPLIT, $0-108
 	VBROADCASTSS constants<>+32(SB), Y7
 	XORQ         BX, BX
 	MOVQ         w_len+8(FP), SI
-	VBROADCASTSS constants<>+112(SB), Y1
-	VBROADCASTSS constants<>+112(SB), Y2
+	VBROADCASTSS constants<>+188(SB), Y1
+	VBROADCASTSS constants<>+188(SB), Y2
 	CMPQ         SI, $0x10
 	JL           rest
 
@@ -7998,7 +12891,7 @@ whole:
 	VMULPS       Y11, Y6, Y11
 	VFMADD213PS  Y11, Y9, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+44(SB), Y12
+	VBROADCASTSS constants<>+92(SB), Y12
 	VCMPPS       $0x11, Y12, Y11, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBLENDVPS    Y11, Y12, Y10, Y10
@@ -8012,14 +12905,14 @@ whole:
 	VBROADCASTSS keep+56(FP), Y11
 	VFMADD213PS  Y9, Y11, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y9, Y9
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y9, Y11, Y8, Y8
 	VBROADCASTSS constants<>+0(SB), Y9
 	VFMADD213PS  Y8, Y10, Y9
 	VANDPS       Y7, Y9, Y9
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMOVUPS      Y10, (DX)(BX*4)
 	VMOVUPS      Y8, (AX)(BX*4)
@@ -8033,7 +12926,7 @@ whole:
 	VMULPS       Y11, Y6, Y11
 	VFMADD213PS  Y11, Y9, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+44(SB), Y12
+	VBROADCASTSS constants<>+92(SB), Y12
 	VCMPPS       $0x11, Y12, Y11, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBLENDVPS    Y11, Y12, Y10, Y10
@@ -8047,14 +12940,14 @@ whole:
 	VBROADCASTSS keep+56(FP), Y11
 	VFMADD213PS  Y9, Y11, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y9, Y9
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y9, Y11, Y8, Y8
 	VBROADCASTSS constants<>+0(SB), Y9
 	VFMADD213PS  Y8, Y10, Y9
 	VANDPS       Y7, Y9, Y9
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMOVUPS      Y10, 32(DX)(BX*4)
 	VMOVUPS      Y8, 32(AX)(BX*4)
@@ -8081,7 +12974,7 @@ tail:
 	VMULPS       Y11, Y6, Y11
 	VFMADD213PS  Y11, Y9, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+44(SB), Y12
+	VBROADCASTSS constants<>+92(SB), Y12
 	VCMPPS       $0x11, Y12, Y11, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBLENDVPS    Y11, Y12, Y10, Y10
@@ -8095,18 +12988,18 @@ tail:
 	VBROADCASTSS keep+56(FP), Y11
 	VFMADD213PS  Y9, Y11, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y9, Y9
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y9, Y11, Y8, Y8
 	VBROADCASTSS constants<>+0(SB), Y9
 	VFMADD213PS  Y8, Y10, Y9
 	VANDPS       Y7, Y9, Y9
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMASKMOVPS   Y10, Y0, (DX)(BX*4)
 	VMASKMOVPS   Y8, Y0, (AX)(BX*4)
-	VBROADCASTSS constants<>+112(SB), Y8
+	VBROADCASTSS constants<>+188(SB), Y8
 	VBLENDVPS    Y0, Y9, Y8, Y8
 	VMAXPS       Y1, Y8, Y1
 	ADDQ         $0x08, BX
@@ -8124,7 +13017,7 @@ tail:
 	VMULPS       Y11, Y6, Y11
 	VFMADD213PS  Y11, Y9, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+44(SB), Y12
+	VBROADCASTSS constants<>+92(SB), Y12
 	VCMPPS       $0x11, Y12, Y11, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBLENDVPS    Y11, Y12, Y10, Y10
@@ -8138,18 +13031,18 @@ tail:
 	VBROADCASTSS keep+56(FP), Y11
 	VFMADD213PS  Y9, Y11, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y9, Y9
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y9, Y11, Y8, Y8
 	VBROADCASTSS constants<>+0(SB), Y9
 	VFMADD213PS  Y8, Y10, Y9
 	VANDPS       Y7, Y9, Y9
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMASKMOVPS   Y10, Y0, (DX)(BX*4)
 	VMASKMOVPS   Y8, Y0, (AX)(BX*4)
-	VBROADCASTSS constants<>+112(SB), Y8
+	VBROADCASTSS constants<>+188(SB), Y8
 	VBLENDVPS    Y0, Y9, Y8, Y8
 	VMAXPS       Y2, Y8, Y2
 	ADDQ         $0x08, BX
@@ -8180,16 +13073,16 @@ TEXT ·avx512UpdateMomentum(SB), NOSPLIT, $0-108
 	VBROADCASTSS scale+48(FP), Z4
 	VBROADCASTSS meanOld+88(FP), Z5
 	VBROADCASTSS constants<>+32(SB), Z6
-	VBROADCASTSS constants<>+44(SB), Z7
+	VBROADCASTSS constants<>+92(SB), Z7
 	VBROADCASTSS constants<>+0(SB), Z8
 	VBROADCASTSS keep+56(FP), Z9
 	VBROADCASTSS onGrad+96(FP), Z10
 	VBROADCASTSS onMean+100(FP), Z11
-	VBROADCASTSS constants<>+108(SB), Z12
+	VBROADCASTSS constants<>+184(SB), Z12
 	XORQ         BX, BX
 	MOVQ         w_len+8(FP), SI
-	VBROADCASTSS constants<>+112(SB), Z0
-	VBROADCASTSS constants<>+112(SB), Z1
+	VBROADCASTSS constants<>+188(SB), Z0
+	VBROADCASTSS constants<>+188(SB), Z1
 	CMPQ         SI, $0x20
 	JL           rest
 
@@ -8269,7 +13162,7 @@ tail:
 	VMINPS       Z12, Z14, Z14
 	VMOVUPS      Z15, K1, (DX)(BX*4)
 	VMOVUPS      Z13, K1, (AX)(BX*4)
-	VBROADCASTSS constants<>+112(SB), Z13
+	VBROADCASTSS constants<>+188(SB), Z13
 	VMOVAPS      Z14, K1, Z13
 	VMAXPS       Z0, Z13, Z0
 	ADDQ         $0x10, BX
@@ -8304,8 +13197,8 @@ TEXT ·avx2UpdateMomentum(SB), NOSPLIT, $0-108
 	VBROADCASTSS constants<>+32(SB), Y7
 	XORQ         BX, BX
 	MOVQ         w_len+8(FP), SI
-	VBROADCASTSS constants<>+112(SB), Y1
-	VBROADCASTSS constants<>+112(SB), Y2
+	VBROADCASTSS constants<>+188(SB), Y1
+	VBROADCASTSS constants<>+188(SB), Y2
 	CMPQ         SI, $0x10
 	JL           rest
 
@@ -8318,7 +13211,7 @@ whole:
 	VMULPS       Y10, Y6, Y10
 	VFMADD231PS  Y3, Y9, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+44(SB), Y12
+	VBROADCASTSS constants<>+92(SB), Y12
 	VCMPPS       $0x11, Y12, Y11, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBLENDVPS    Y11, Y12, Y10, Y10
@@ -8329,12 +13222,12 @@ whole:
 	VBROADCASTSS keep+56(FP), Y11
 	VFMADD213PS  Y9, Y11, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y9, Y9
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y9, Y11, Y8, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMOVUPS      Y10, (DX)(BX*4)
 	VMOVUPS      Y8, (AX)(BX*4)
@@ -8347,7 +13240,7 @@ whole:
 	VMULPS       Y10, Y6, Y10
 	VFMADD231PS  Y3, Y9, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+44(SB), Y12
+	VBROADCASTSS constants<>+92(SB), Y12
 	VCMPPS       $0x11, Y12, Y11, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBLENDVPS    Y11, Y12, Y10, Y10
@@ -8358,12 +13251,12 @@ whole:
 	VBROADCASTSS keep+56(FP), Y11
 	VFMADD213PS  Y9, Y11, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y9, Y9
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y9, Y11, Y8, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMOVUPS      Y10, 32(DX)(BX*4)
 	VMOVUPS      Y8, 32(AX)(BX*4)
@@ -8389,7 +13282,7 @@ tail:
 	VMULPS       Y10, Y6, Y10
 	VFMADD231PS  Y3, Y9, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+44(SB), Y12
+	VBROADCASTSS constants<>+92(SB), Y12
 	VCMPPS       $0x11, Y12, Y11, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBLENDVPS    Y11, Y12, Y10, Y10
@@ -8400,16 +13293,16 @@ tail:
 	VBROADCASTSS keep+56(FP), Y11
 	VFMADD213PS  Y9, Y11, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y9, Y9
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y9, Y11, Y8, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMASKMOVPS   Y10, Y0, (DX)(BX*4)
 	VMASKMOVPS   Y8, Y0, (AX)(BX*4)
-	VBROADCASTSS constants<>+112(SB), Y8
+	VBROADCASTSS constants<>+188(SB), Y8
 	VBLENDVPS    Y0, Y9, Y8, Y8
 	VMAXPS       Y1, Y8, Y1
 	ADDQ         $0x08, BX
@@ -8426,7 +13319,7 @@ tail:
 	VMULPS       Y10, Y6, Y10
 	VFMADD231PS  Y3, Y9, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+44(SB), Y12
+	VBROADCASTSS constants<>+92(SB), Y12
 	VCMPPS       $0x11, Y12, Y11, Y11
 	VBROADCASTSS constants<>+0(SB), Y12
 	VBLENDVPS    Y11, Y12, Y10, Y10
@@ -8437,16 +13330,16 @@ tail:
 	VBROADCASTSS keep+56(FP), Y11
 	VFMADD213PS  Y9, Y11, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+44(SB), Y11
+	VBROADCASTSS constants<>+92(SB), Y11
 	VCMPPS       $0x11, Y11, Y9, Y9
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y9, Y11, Y8, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+108(SB), Y11
+	VBROADCASTSS constants<>+184(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMASKMOVPS   Y10, Y0, (DX)(BX*4)
 	VMASKMOVPS   Y8, Y0, (AX)(BX*4)
-	VBROADCASTSS constants<>+112(SB), Y8
+	VBROADCASTSS constants<>+188(SB), Y8
 	VBLENDVPS    Y0, Y9, Y8, Y8
 	VMAXPS       Y2, Y8, Y2
 	ADDQ         $0x08, BX
@@ -8476,13 +13369,13 @@ TEXT ·avx512UpdatePlain(SB), NOSPLIT, $0-68
 	VBROADCASTSS decay+52(FP), Z4
 	VBROADCASTSS scale+48(FP), Z5
 	VBROADCASTSS constants<>+32(SB), Z6
-	VBROADCASTSS constants<>+44(SB), Z7
+	VBROADCASTSS constants<>+92(SB), Z7
 	VBROADCASTSS constants<>+0(SB), Z8
-	VBROADCASTSS constants<>+108(SB), Z9
+	VBROADCASTSS constants<>+184(SB), Z9
 	XORQ         DX, DX
 	MOVQ         w_len+8(FP), BX
-	VBROADCASTSS constants<>+112(SB), Z0
-	VBROADCASTSS constants<>+112(SB), Z1
+	VBROADCASTSS constants<>+188(SB), Z0
+	VBROADCASTSS constants<>+188(SB), Z1
 	CMPQ         BX, $0x20
 	JL           rest
 
@@ -8538,7 +13431,7 @@ tail:
 	VANDPS       Z6, Z10, Z11
 	VMINPS       Z9, Z11, Z11
 	VMOVUPS      Z10, K1, (AX)(DX*4)
-	VBROADCASTSS constants<>+112(SB), Z10
+	VBROADCASTSS constants<>+188(SB), Z10
 	VMOVAPS      Z11, K1, Z10
 	VMAXPS       Z0, Z10, Z0
 	ADDQ         $0x10, DX
@@ -8570,12 +13463,12 @@ TEXT ·avx2UpdatePlain(SB), NOSPLIT, $0-68
 	VBROADCASTSS decay+52(FP), Y5
 	VBROADCASTSS scale+48(FP), Y6
 	VBROADCASTSS constants<>+32(SB), Y7
-	VBROADCASTSS constants<>+44(SB), Y8
+	VBROADCASTSS constants<>+92(SB), Y8
 	VBROADCASTSS constants<>+0(SB), Y9
 	XORQ         DX, DX
 	MOVQ         w_len+8(FP), BX
-	VBROADCASTSS constants<>+112(SB), Y1
-	VBROADCASTSS constants<>+112(SB), Y2
+	VBROADCASTSS constants<>+188(SB), Y1
+	VBROADCASTSS constants<>+188(SB), Y2
 	CMPQ         BX, $0x10
 	JL           rest
 
@@ -8590,7 +13483,7 @@ whole:
 	VCMPPS       $0x11, Y8, Y11, Y11
 	VBLENDVPS    Y11, Y9, Y10, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+108(SB), Y12
+	VBROADCASTSS constants<>+184(SB), Y12
 	VMINPS       Y12, Y11, Y11
 	VMOVUPS      Y10, (AX)(DX*4)
 	VMAXPS       Y1, Y11, Y1
@@ -8604,7 +13497,7 @@ whole:
 	VCMPPS       $0x11, Y8, Y11, Y11
 	VBLENDVPS    Y11, Y9, Y10, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+108(SB), Y12
+	VBROADCASTSS constants<>+184(SB), Y12
 	VMINPS       Y12, Y11, Y11
 	VMOVUPS      Y10, 32(AX)(DX*4)
 	VMAXPS       Y2, Y11, Y2
@@ -8631,10 +13524,10 @@ tail:
 	VCMPPS       $0x11, Y8, Y11, Y11
 	VBLENDVPS    Y11, Y9, Y10, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+108(SB), Y12
+	VBROADCASTSS constants<>+184(SB), Y12
 	VMINPS       Y12, Y11, Y11
 	VMASKMOVPS   Y10, Y0, (AX)(DX*4)
-	VBROADCASTSS constants<>+112(SB), Y10
+	VBROADCASTSS constants<>+188(SB), Y10
 	VBLENDVPS    Y0, Y11, Y10, Y10
 	VMAXPS       Y1, Y10, Y1
 	ADDQ         $0x08, DX
@@ -8653,10 +13546,10 @@ tail:
 	VCMPPS       $0x11, Y8, Y11, Y11
 	VBLENDVPS    Y11, Y9, Y10, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+108(SB), Y12
+	VBROADCASTSS constants<>+184(SB), Y12
 	VMINPS       Y12, Y11, Y11
 	VMASKMOVPS   Y10, Y0, (AX)(DX*4)
-	VBROADCASTSS constants<>+112(SB), Y10
+	VBROADCASTSS constants<>+188(SB), Y10
 	VBLENDVPS    Y0, Y11, Y10, Y10
 	VMAXPS       Y2, Y10, Y2
 	ADDQ         $0x08, DX

@@ -16,6 +16,10 @@ func dispatchAddOverRoot(dst []float32, a float32, x, square []float32, eps floa
 	portableAddOverRoot(dst, a, x, square, eps)
 }
 
+func dispatchAddRows(total, x []float32, width int) {
+	portableAddRows(total, x, width)
+}
+
 func dispatchAddScalar(dst []float32, a float32) {
 	portableAddScalar(dst, a)
 }
@@ -26,6 +30,10 @@ func dispatchAddScaled(dst []float32, a float32, x []float32) {
 
 func dispatchAddScaledSign(dst []float32, a float32, x []float32) {
 	portableAddScaledSign(dst, a, x)
+}
+
+func dispatchAttentionGrad(scores, grad, logSumExp, mean []float32, width int) {
+	portableAttentionGrad(scores, grad, logSumExp, mean, width)
 }
 
 func dispatchBlend(dst []float32, a, b float32, x []float32) {
@@ -46,6 +54,14 @@ func dispatchDiv(dst, x []float32) {
 
 func dispatchDot(x, y []float32) float64 {
 	return portableDot(x, y)
+}
+
+func dispatchELU(y, slope, x []float32, above, below float32) {
+	portableELU(y, slope, x, above, below)
+}
+
+func dispatchELUBend(dst, x []float32, below float32) {
+	portableELUBend(dst, x, below)
 }
 
 func dispatchExp(dst, x []float32) {
@@ -80,8 +96,48 @@ func dispatchFromBytes(dst []float32, src []uint8) {
 	portableFromBytes(dst, src)
 }
 
+func dispatchGELU(y, slope, x []float32) {
+	portableGELU(y, slope, x)
+}
+
+func dispatchGELUBend(dst, x []float32) {
+	portableGELUBend(dst, x)
+}
+
+func dispatchInverseRoot(dst, x []float32, a, eps float32) {
+	portableInverseRoot(dst, x, a, eps)
+}
+
 func dispatchLargestSize(x []float32) float32 {
 	return portableLargestSize(x)
+}
+
+func dispatchLayerNorm(dst, x, mean, scale, weight, bias []float32, width int) {
+	portableLayerNorm(dst, x, mean, scale, weight, bias, width)
+}
+
+func dispatchLayerNormGrad(dst, grad, x, mean, scale, weight, level, tilt []float32, width int) {
+	portableLayerNormGrad(dst, grad, x, mean, scale, weight, level, tilt, width)
+}
+
+func dispatchLayerNormLearn(weightGrad, biasGrad, grad, x, mean, scale []float32, width int) {
+	portableLayerNormLearn(weightGrad, biasGrad, grad, x, mean, scale, width)
+}
+
+func dispatchLayerNormSums(level, tilt, grad, x, mean, scale, weight []float32, width int) {
+	portableLayerNormSums(level, tilt, grad, x, mean, scale, weight, width)
+}
+
+func dispatchLeak(dst, values, x, below []float32, above float32, width int) {
+	portableLeak(dst, values, x, below, above, width)
+}
+
+func dispatchLeakTerms(dst, grad, values, x []float32) {
+	portableLeakTerms(dst, grad, values, x)
+}
+
+func dispatchLeakyReLU(y, slope, x []float32, below float32) {
+	portableLeakyReLU(y, slope, x, below)
 }
 
 func dispatchLerp(dst, x []float32, t float32) {
@@ -116,6 +172,10 @@ func dispatchReLUGrad(dst, grad, y []float32) {
 	portableReLUGrad(dst, grad, y)
 }
 
+func dispatchRowDot(total, x, y []float32, width int) {
+	portableRowDot(total, x, y, width)
+}
+
 func dispatchRowExp(dst, total, x, top []float32, width int) {
 	portableRowExp(dst, total, x, top, width)
 }
@@ -128,6 +188,14 @@ func dispatchRowScale(dst, x, scale []float32, width int) {
 	portableRowScale(dst, x, scale, width)
 }
 
+func dispatchRowSpread(total, x, mean []float32, width int) {
+	portableRowSpread(total, x, mean, width)
+}
+
+func dispatchRowSum(total, x []float32, width int) {
+	portableRowSum(total, x, width)
+}
+
 func dispatchScale(dst []float32, a float32) {
 	portableScale(dst, a)
 }
@@ -138,6 +206,22 @@ func dispatchScaleAdd(dst []float32, a float32, x []float32) {
 
 func dispatchScaleTo(dst, x []float32, a float32) {
 	portableScaleTo(dst, x, a)
+}
+
+func dispatchSiLU(y, slope, x []float32) {
+	portableSiLU(y, slope, x)
+}
+
+func dispatchSiLUBend(dst, x []float32) {
+	portableSiLUBend(dst, x)
+}
+
+func dispatchSigmoid(dst, x []float32) {
+	portableSigmoid(dst, x)
+}
+
+func dispatchSigmoidGrad(dst, grad, y []float32) {
+	portableSigmoidGrad(dst, grad, y)
 }
 
 func dispatchSign(dst, x []float32) {

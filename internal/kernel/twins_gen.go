@@ -49,6 +49,19 @@ func portableAddOverRoot(dst []float32, a float32, x, square []float32, eps floa
 }
 
 //go:noinline
+func portableAddRows(total, x []float32, width int) {
+	for row_ := range len(x) / width {
+		x := x[row_*width:][:width]
+		for i_ := range x {
+			v0_ := total[i_]
+			v1_ := x[i_]
+			v2_ := v0_ + v1_
+			total[i_] = v2_
+		}
+	}
+}
+
+//go:noinline
 func portableAddScalar(dst []float32, a float32) {
 	for i_ := range dst {
 		v0_ := dst[i_]
@@ -90,6 +103,67 @@ func portableAddScaledSign(dst []float32, a float32, x []float32) {
 		v11_ := dst[i_]
 		v12_ := FMA32(a, v10_, v11_)
 		dst[i_] = v12_
+	}
+}
+
+//go:noinline
+func portableAttentionGrad(scores, grad, logSumExp, mean []float32, width int) {
+	c0_ := constant(0x00000000)  // 0
+	c2_ := constant(0xc2ae0000)  // -87
+	c3_ := constant(0x3fb8aa3b)  // 1.442695
+	c4_ := constant(0x4b400000)  // 1.2582912e+07
+	c5_ := constant(0xb5bfbe8e)  // -1.4286068e-06
+	c6_ := constant(0xbf317200)  // -0.69314575
+	c7_ := constant(0x39500d01)  // 0.0001984127
+	c8_ := constant(0x3ab60b61)  // 0.0013888889
+	c9_ := constant(0x3c088889)  // 0.008333334
+	c10_ := constant(0x3d2aaaab) // 0.041666668
+	c11_ := constant(0x3e2aaaab) // 0.16666667
+	c12_ := constant(0x3f000000) // 0.5
+	c13_ := constant(0x3f800000) // 1
+	c14_ := int32(0x7f)
+	c16_ := int32(0x7fffffff)
+	c17_ := constant(0x00800000) // 1.1754944e-38
+	for row_ := range len(scores) / width {
+		scores := scores[row_*width:][:width]
+		grad := grad[row_*width:][:width]
+		for i_ := range scores {
+			v0_ := scores[i_]
+			v1_ := v0_ - logSumExp[row_]
+			v2_ := pick(c0_ < v1_, c0_, v1_)
+			v3_ := v2_ < c2_
+			v4_ := pick(c2_ > v2_, c2_, v2_)
+			v5_ := FMA32(v4_, c3_, c4_)
+			v6_ := v5_ - c4_
+			v7_ := FMA32(v6_, c6_, v4_)
+			v8_ := FMA32(v6_, c5_, v7_)
+			v9_ := float32(v8_ * v8_)
+			v10_ := FMA32(c7_, v8_, c8_)
+			v11_ := FMA32(v10_, v8_, c9_)
+			v12_ := FMA32(v11_, v8_, c10_)
+			v13_ := FMA32(v12_, v8_, c11_)
+			v14_ := FMA32(v13_, v8_, c12_)
+			v15_ := FMA32(v9_, v14_, v8_)
+			v16_ := v15_ + c13_
+			v17_ := int32(math.Float32bits(v5_))
+			v18_ := int32(math.Float32bits(c4_))
+			v19_ := v17_ - v18_
+			v20_ := v19_ + c14_
+			v21_ := v20_ << 23
+			v22_ := math.Float32frombits(uint32(v21_))
+			v23_ := float32(v16_ * v22_)
+			v24_ := pick(v3_, c0_, v23_)
+			v25_ := grad[i_]
+			v26_ := v25_ - mean[row_]
+			v27_ := float32(v24_ * v26_)
+			v28_ := int32(math.Float32bits(v27_))
+			v29_ := v28_ & c16_
+			v30_ := math.Float32frombits(uint32(v29_))
+			v31_ := v30_ < c17_
+			v32_ := pick(v31_, c0_, v27_)
+			scores[i_] = v24_
+			grad[i_] = v32_
+		}
 	}
 }
 
@@ -165,6 +239,108 @@ func portableDot(x, y []float32) float64 {
 		r0_[i_%sumLanes] += float64(v0_) * float64(v1_)
 	}
 	return r0_.total()
+}
+
+//go:noinline
+func portableELU(y, slope, x []float32, above, below float32) {
+	c0_ := constant(0x00000000) // 0
+	c3_ := constant(0xc1a00000) // -20
+	c4_ := constant(0x3fb8aa3b) // 1.442695
+	c5_ := constant(0x4b400000) // 1.2582912e+07
+	c6_ := int32(0x7f)
+	c7_ := constant(0xb5bfbe8e)  // -1.4286068e-06
+	c8_ := constant(0xbf317200)  // -0.69314575
+	c9_ := constant(0x39500d01)  // 0.0001984127
+	c10_ := constant(0x3ab60b61) // 0.0013888889
+	c11_ := constant(0x3c088889) // 0.008333334
+	c12_ := constant(0x3d2aaaab) // 0.041666668
+	c13_ := constant(0x3e2aaaab) // 0.16666667
+	c14_ := constant(0x3f000000) // 0.5
+	c15_ := constant(0x3f800000) // 1
+	slope = slope[:len(y)]
+	x = x[:len(y)]
+	for i_ := range y {
+		v0_ := x[i_]
+		v1_ := c0_ < v0_
+		v2_ := float32(above * v0_)
+		v3_ := pick(c0_ < v0_, c0_, v0_)
+		v4_ := pick(c3_ > v3_, c3_, v3_)
+		v5_ := FMA32(v4_, c4_, c5_)
+		v6_ := int32(math.Float32bits(v5_))
+		v7_ := int32(math.Float32bits(c5_))
+		v8_ := v6_ - v7_
+		v9_ := v8_ + c6_
+		v10_ := v9_ << 23
+		v11_ := math.Float32frombits(uint32(v10_))
+		v12_ := v5_ - c5_
+		v13_ := FMA32(v12_, c8_, v4_)
+		v14_ := FMA32(v12_, c7_, v13_)
+		v15_ := float32(v14_ * v14_)
+		v16_ := FMA32(c9_, v14_, c10_)
+		v17_ := FMA32(v16_, v14_, c11_)
+		v18_ := FMA32(v17_, v14_, c12_)
+		v19_ := FMA32(v18_, v14_, c13_)
+		v20_ := FMA32(v19_, v14_, c14_)
+		v21_ := FMA32(v15_, v20_, v14_)
+		v22_ := v11_ - c15_
+		v23_ := FMA32(v11_, v21_, v22_)
+		v24_ := float32(below * v23_)
+		v25_ := pick(v1_, v2_, v24_)
+		v26_ := c0_ < v0_
+		v27_ := v24_ + below
+		v28_ := pick(v26_, above, v27_)
+		y[i_] = v25_
+		slope[i_] = v28_
+	}
+}
+
+//go:noinline
+func portableELUBend(dst, x []float32, below float32) {
+	c0_ := constant(0x00000000)  // 0
+	c2_ := constant(0xc2ae0000)  // -87
+	c3_ := constant(0x3fb8aa3b)  // 1.442695
+	c4_ := constant(0x4b400000)  // 1.2582912e+07
+	c5_ := constant(0xb5bfbe8e)  // -1.4286068e-06
+	c6_ := constant(0xbf317200)  // -0.69314575
+	c7_ := constant(0x39500d01)  // 0.0001984127
+	c8_ := constant(0x3ab60b61)  // 0.0013888889
+	c9_ := constant(0x3c088889)  // 0.008333334
+	c10_ := constant(0x3d2aaaab) // 0.041666668
+	c11_ := constant(0x3e2aaaab) // 0.16666667
+	c12_ := constant(0x3f000000) // 0.5
+	c13_ := constant(0x3f800000) // 1
+	c14_ := int32(0x7f)
+	x = x[:len(dst)]
+	for i_ := range dst {
+		v0_ := x[i_]
+		v1_ := c0_ < v0_
+		v2_ := pick(c0_ < v0_, c0_, v0_)
+		v3_ := v2_ < c2_
+		v4_ := pick(c2_ > v2_, c2_, v2_)
+		v5_ := FMA32(v4_, c3_, c4_)
+		v6_ := v5_ - c4_
+		v7_ := FMA32(v6_, c6_, v4_)
+		v8_ := FMA32(v6_, c5_, v7_)
+		v9_ := float32(v8_ * v8_)
+		v10_ := FMA32(c7_, v8_, c8_)
+		v11_ := FMA32(v10_, v8_, c9_)
+		v12_ := FMA32(v11_, v8_, c10_)
+		v13_ := FMA32(v12_, v8_, c11_)
+		v14_ := FMA32(v13_, v8_, c12_)
+		v15_ := FMA32(v9_, v14_, v8_)
+		v16_ := v15_ + c13_
+		v17_ := int32(math.Float32bits(v5_))
+		v18_ := int32(math.Float32bits(c4_))
+		v19_ := v17_ - v18_
+		v20_ := v19_ + c14_
+		v21_ := v20_ << 23
+		v22_ := math.Float32frombits(uint32(v21_))
+		v23_ := float32(v16_ * v22_)
+		v24_ := pick(v3_, c0_, v23_)
+		v25_ := float32(below * v24_)
+		v26_ := pick(v1_, c0_, v25_)
+		dst[i_] = v26_
+	}
 }
 
 //go:noinline
@@ -321,6 +497,131 @@ func portableFromBytes(dst []float32, src []uint8) {
 }
 
 //go:noinline
+func portableGELU(y, slope, x []float32) {
+	c0_ := constant(0x00000000) // 0
+	c1_ := constant(0x40200000) // 2.5
+	c2_ := int32(0x7fffffff)
+	c3_ := constant(0x41000000)  // 8
+	c4_ := constant(0x3a0ad894)  // 0.0005296555
+	c5_ := constant(0xbf38aa3b)  // -0.7213475
+	c6_ := constant(0x4b400000)  // 1.2582912e+07
+	c7_ := constant(0x3b7cf7d0)  // 0.0038599856
+	c8_ := constant(0x3cb567a2)  // 0.022144143
+	c9_ := constant(0x3dc444d2)  // 0.09583439
+	c10_ := constant(0x3e8d94c5) // 0.27652565
+	c11_ := constant(0x3ecc422b) // 0.39894232
+	c12_ := constant(0xbdc5420c) // -0.09631738
+	c13_ := constant(0x3ef9c951) // 0.48786405
+	c14_ := constant(0xbf67864a) // -0.90439284
+	c15_ := constant(0x3f172d33) // 0.59053344
+	c16_ := constant(0xbb53a527) // -0.0032294483
+	c17_ := constant(0x3ec4f89c) // 0.38470924
+	c18_ := constant(0x3ec9a1f4) // 0.39381373
+	c19_ := constant(0x3eccf87c) // 0.4003333
+	c20_ := constant(0x3f800000) // 1
+	slope = slope[:len(y)]
+	x = x[:len(y)]
+	for i_ := range y {
+		v0_ := x[i_]
+		v1_ := v0_ < c0_
+		v2_ := int32(math.Float32bits(v0_))
+		v3_ := v2_ & c2_
+		v4_ := math.Float32frombits(uint32(v3_))
+		v5_ := pick(v4_ < c3_, v4_, c3_)
+		v6_ := v5_ + c1_
+		v7_ := c1_ / v6_
+		v8_ := v5_ < c3_
+		v9_ := float32(v5_ * v5_)
+		v10_ := FMA32(v9_, c5_, c6_)
+		v11_ := c6_ - v10_
+		v12_ := FMA32(v9_, c5_, v11_)
+		v13_ := FMA32(c4_, v12_, c7_)
+		v14_ := FMA32(v13_, v12_, c8_)
+		v15_ := FMA32(v14_, v12_, c9_)
+		v16_ := FMA32(v15_, v12_, c10_)
+		v17_ := FMA32(v16_, v12_, c11_)
+		v18_ := int32(math.Float32bits(v17_))
+		v19_ := int32(math.Float32bits(v10_))
+		v20_ := v19_ << 23
+		v21_ := v18_ + v20_
+		v22_ := math.Float32frombits(uint32(v21_))
+		v23_ := pick(v8_, v22_, c0_)
+		v24_ := float32(v7_ * v23_)
+		v25_ := FMA32(c12_, v7_, c13_)
+		v26_ := FMA32(v25_, v7_, c14_)
+		v27_ := FMA32(v26_, v7_, c15_)
+		v28_ := FMA32(v27_, v7_, c16_)
+		v29_ := FMA32(v28_, v7_, c17_)
+		v30_ := FMA32(v29_, v7_, c18_)
+		v31_ := FMA32(v30_, v7_, c19_)
+		v32_ := float32(v24_ * v31_)
+		v33_ := c20_ - v32_
+		v34_ := pick(v1_, v32_, v33_)
+		v35_ := float32(v0_ * v34_)
+		v36_ := FMA32(v0_, v23_, v34_)
+		y[i_] = v35_
+		slope[i_] = v36_
+	}
+}
+
+//go:noinline
+func portableGELUBend(dst, x []float32) {
+	c0_ := int32(0x7fffffff)
+	c1_ := constant(0x41000000)  // 8
+	c2_ := constant(0x3a0ad894)  // 0.0005296555
+	c3_ := constant(0xbf38aa3b)  // -0.7213475
+	c4_ := constant(0x4b400000)  // 1.2582912e+07
+	c5_ := constant(0x3b7cf7d0)  // 0.0038599856
+	c6_ := constant(0x3cb567a2)  // 0.022144143
+	c7_ := constant(0x3dc444d2)  // 0.09583439
+	c8_ := constant(0x3e8d94c5)  // 0.27652565
+	c9_ := constant(0x3ecc422b)  // 0.39894232
+	c10_ := constant(0x00000000) // 0
+	x = x[:len(dst)]
+	for i_ := range dst {
+		v0_ := x[i_]
+		v1_ := int32(math.Float32bits(v0_))
+		v2_ := v1_ & c0_
+		v3_ := math.Float32frombits(uint32(v2_))
+		v4_ := pick(v3_ < c1_, v3_, c1_)
+		v5_ := v4_ < c1_
+		v6_ := float32(v4_ * v4_)
+		v7_ := FMA32(v6_, c3_, c4_)
+		v8_ := c4_ - v7_
+		v9_ := FMA32(v6_, c3_, v8_)
+		v10_ := FMA32(c2_, v9_, c5_)
+		v11_ := FMA32(v10_, v9_, c6_)
+		v12_ := FMA32(v11_, v9_, c7_)
+		v13_ := FMA32(v12_, v9_, c8_)
+		v14_ := FMA32(v13_, v9_, c9_)
+		v15_ := int32(math.Float32bits(v14_))
+		v16_ := int32(math.Float32bits(v7_))
+		v17_ := v16_ << 23
+		v18_ := v15_ + v17_
+		v19_ := math.Float32frombits(uint32(v18_))
+		v20_ := pick(v5_, v19_, c10_)
+		v21_ := v20_ + v20_
+		v22_ := float32(v20_ * v0_)
+		v23_ := float32(v22_ * v0_)
+		v24_ := v21_ - v23_
+		dst[i_] = v24_
+	}
+}
+
+//go:noinline
+func portableInverseRoot(dst, x []float32, a, eps float32) {
+	c0_ := constant(0x3f800000) // 1
+	x = x[:len(dst)]
+	for i_ := range dst {
+		v0_ := x[i_]
+		v1_ := FMA32(a, v0_, eps)
+		v2_ := float32(math.Sqrt(float64(v1_)))
+		v3_ := c0_ / v2_
+		dst[i_] = v3_
+	}
+}
+
+//go:noinline
 func portableLargestSize(x []float32) float32 {
 	c0_ := int32(0x7fffffff)
 	c1_ := constant(0x7f800000) // +Inf
@@ -334,6 +635,139 @@ func portableLargestSize(x []float32) float32 {
 		r0_ = pick(v4_ > r0_, v4_, r0_)
 	}
 	return pick(r0_ == 0, 0, r0_)
+}
+
+//go:noinline
+func portableLayerNorm(dst, x, mean, scale, weight, bias []float32, width int) {
+	for row_ := range len(dst) / width {
+		dst := dst[row_*width:][:width]
+		x := x[row_*width:][:width]
+		for i_ := range dst {
+			v0_ := x[i_]
+			v1_ := v0_ - mean[row_]
+			v2_ := float32(v1_ * scale[row_])
+			v3_ := weight[i_]
+			v4_ := bias[i_]
+			v5_ := FMA32(v2_, v3_, v4_)
+			dst[i_] = v5_
+		}
+	}
+}
+
+//go:noinline
+func portableLayerNormGrad(dst, grad, x, mean, scale, weight, level, tilt []float32, width int) {
+	for row_ := range len(dst) / width {
+		dst := dst[row_*width:][:width]
+		grad := grad[row_*width:][:width]
+		x := x[row_*width:][:width]
+		for i_ := range dst {
+			v0_ := x[i_]
+			v1_ := v0_ - mean[row_]
+			v2_ := float32(v1_ * scale[row_])
+			v3_ := grad[i_]
+			v4_ := weight[i_]
+			v5_ := FMA32(v3_, v4_, level[row_])
+			v6_ := FMA32(v2_, tilt[row_], v5_)
+			v7_ := float32(scale[row_] * v6_)
+			dst[i_] = v7_
+		}
+	}
+}
+
+//go:noinline
+func portableLayerNormLearn(weightGrad, biasGrad, grad, x, mean, scale []float32, width int) {
+	for row_ := range len(grad) / width {
+		grad := grad[row_*width:][:width]
+		x := x[row_*width:][:width]
+		for i_ := range grad {
+			v0_ := weightGrad[i_]
+			v1_ := grad[i_]
+			v2_ := x[i_]
+			v3_ := v2_ - mean[row_]
+			v4_ := float32(v3_ * scale[row_])
+			v5_ := float32(v1_ * v4_)
+			v6_ := v0_ + v5_
+			v7_ := biasGrad[i_]
+			v8_ := v7_ + v1_
+			weightGrad[i_] = v6_
+			biasGrad[i_] = v8_
+		}
+	}
+}
+
+//go:noinline
+func portableLayerNormSums(level, tilt, grad, x, mean, scale, weight []float32, width int) {
+	for row_ := range len(grad) / width {
+		grad := grad[row_*width:][:width]
+		x := x[row_*width:][:width]
+		var r0_ laneSums
+		var r1_ laneSums
+		for i_ := range grad {
+			v0_ := grad[i_]
+			v1_ := weight[i_]
+			v2_ := float32(v0_ * v1_)
+			v3_ := x[i_]
+			v4_ := v3_ - mean[row_]
+			v5_ := float32(v4_ * scale[row_])
+			v6_ := float32(v2_ * v5_)
+			r0_[i_%sumLanes] += float64(v2_)
+			r1_[i_%sumLanes] += float64(v6_)
+		}
+		level[row_] = float32(r0_.total())
+		tilt[row_] = float32(r1_.total())
+	}
+}
+
+//go:noinline
+func portableLeak(dst, values, x, below []float32, above float32, width int) {
+	c0_ := constant(0x00000000) // 0
+	for row_ := range len(dst) / width {
+		dst := dst[row_*width:][:width]
+		values := values[row_*width:][:width]
+		x := x[row_*width:][:width]
+		for i_ := range dst {
+			v0_ := values[i_]
+			v1_ := x[i_]
+			v2_ := c0_ < v1_
+			v3_ := below[i_]
+			v4_ := pick(v2_, above, v3_)
+			v5_ := float32(v0_ * v4_)
+			dst[i_] = v5_
+		}
+	}
+}
+
+//go:noinline
+func portableLeakTerms(dst, grad, values, x []float32) {
+	c0_ := constant(0x00000000) // 0
+	grad = grad[:len(dst)]
+	values = values[:len(dst)]
+	x = x[:len(dst)]
+	for i_ := range dst {
+		v0_ := x[i_]
+		v1_ := c0_ < v0_
+		v2_ := grad[i_]
+		v3_ := values[i_]
+		v4_ := float32(v2_ * v3_)
+		v5_ := pick(v1_, c0_, v4_)
+		dst[i_] = v5_
+	}
+}
+
+//go:noinline
+func portableLeakyReLU(y, slope, x []float32, below float32) {
+	c0_ := constant(0x00000000) // 0
+	c1_ := constant(0x3f800000) // 1
+	slope = slope[:len(y)]
+	x = x[:len(y)]
+	for i_ := range y {
+		v0_ := x[i_]
+		v1_ := c0_ < v0_
+		v2_ := pick(v1_, c1_, below)
+		v3_ := float32(v2_ * v0_)
+		y[i_] = v3_
+		slope[i_] = v2_
+	}
 }
 
 //go:noinline
@@ -486,6 +920,22 @@ func portableReLUGrad(dst, grad, y []float32) {
 }
 
 //go:noinline
+func portableRowDot(total, x, y []float32, width int) {
+	for row_ := range len(x) / width {
+		x := x[row_*width:][:width]
+		y := y[row_*width:][:width]
+		var r0_ laneSums
+		for i_ := range x {
+			v0_ := x[i_]
+			v1_ := y[i_]
+			v2_ := float32(v0_ * v1_)
+			r0_[i_%sumLanes] += float64(v2_)
+		}
+		total[row_] = float32(r0_.total())
+	}
+}
+
+//go:noinline
 func portableRowExp(dst, total, x, top []float32, width int) {
 	c1_ := constant(0xc2ae0000)  // -87
 	c2_ := constant(0x00000000)  // 0
@@ -572,6 +1022,33 @@ func portableRowScale(dst, x, scale []float32, width int) {
 }
 
 //go:noinline
+func portableRowSpread(total, x, mean []float32, width int) {
+	for row_ := range len(x) / width {
+		x := x[row_*width:][:width]
+		var r0_ laneSums
+		for i_ := range x {
+			v0_ := x[i_]
+			v1_ := v0_ - mean[row_]
+			r0_[i_%sumLanes] += float64(v1_) * float64(v1_)
+		}
+		total[row_] = float32(r0_.total())
+	}
+}
+
+//go:noinline
+func portableRowSum(total, x []float32, width int) {
+	for row_ := range len(x) / width {
+		x := x[row_*width:][:width]
+		var r0_ laneSums
+		for i_ := range x {
+			v0_ := x[i_]
+			r0_[i_%sumLanes] += float64(v0_)
+		}
+		total[row_] = float32(r0_.total())
+	}
+}
+
+//go:noinline
 func portableScale(dst []float32, a float32) {
 	for i_ := range dst {
 		v0_ := dst[i_]
@@ -598,6 +1075,211 @@ func portableScaleTo(dst, x []float32, a float32) {
 		v0_ := x[i_]
 		v1_ := float32(v0_ * a)
 		dst[i_] = v1_
+	}
+}
+
+//go:noinline
+func portableSiLU(y, slope, x []float32) {
+	c0_ := constant(0x00000000) // 0
+	c1_ := int32(0x7fffffff)
+	c2_ := int32(-0x80000000)
+	c3_ := constant(0xc2ae0000)  // -87
+	c4_ := constant(0x3fb8aa3b)  // 1.442695
+	c5_ := constant(0x4b400000)  // 1.2582912e+07
+	c6_ := constant(0xb5bfbe8e)  // -1.4286068e-06
+	c7_ := constant(0xbf317200)  // -0.69314575
+	c8_ := constant(0x39500d01)  // 0.0001984127
+	c9_ := constant(0x3ab60b61)  // 0.0013888889
+	c10_ := constant(0x3c088889) // 0.008333334
+	c11_ := constant(0x3d2aaaab) // 0.041666668
+	c12_ := constant(0x3e2aaaab) // 0.16666667
+	c13_ := constant(0x3f000000) // 0.5
+	c14_ := constant(0x3f800000) // 1
+	c15_ := int32(0x7f)
+	slope = slope[:len(y)]
+	x = x[:len(y)]
+	for i_ := range y {
+		v0_ := x[i_]
+		v1_ := v0_ < c0_
+		v2_ := int32(math.Float32bits(v0_))
+		v3_ := v2_ & c1_
+		v4_ := math.Float32frombits(uint32(v3_))
+		v5_ := int32(math.Float32bits(v4_))
+		v6_ := v5_ ^ c2_
+		v7_ := math.Float32frombits(uint32(v6_))
+		v8_ := v7_ < c3_
+		v9_ := pick(c3_ > v7_, c3_, v7_)
+		v10_ := FMA32(v9_, c4_, c5_)
+		v11_ := v10_ - c5_
+		v12_ := FMA32(v11_, c7_, v9_)
+		v13_ := FMA32(v11_, c6_, v12_)
+		v14_ := float32(v13_ * v13_)
+		v15_ := FMA32(c8_, v13_, c9_)
+		v16_ := FMA32(v15_, v13_, c10_)
+		v17_ := FMA32(v16_, v13_, c11_)
+		v18_ := FMA32(v17_, v13_, c12_)
+		v19_ := FMA32(v18_, v13_, c13_)
+		v20_ := FMA32(v14_, v19_, v13_)
+		v21_ := v20_ + c14_
+		v22_ := int32(math.Float32bits(v10_))
+		v23_ := int32(math.Float32bits(c5_))
+		v24_ := v22_ - v23_
+		v25_ := v24_ + c15_
+		v26_ := v25_ << 23
+		v27_ := math.Float32frombits(uint32(v26_))
+		v28_ := float32(v21_ * v27_)
+		v29_ := pick(v8_, c0_, v28_)
+		v30_ := pick(v1_, v29_, c14_)
+		v31_ := v29_ + c14_
+		v32_ := v30_ / v31_
+		v33_ := float32(v0_ * v32_)
+		v34_ := c14_ - v32_
+		v35_ := FMA32(v33_, v34_, v32_)
+		y[i_] = v33_
+		slope[i_] = v35_
+	}
+}
+
+//go:noinline
+func portableSiLUBend(dst, x []float32) {
+	c0_ := constant(0x00000000) // 0
+	c1_ := int32(0x7fffffff)
+	c2_ := int32(-0x80000000)
+	c3_ := constant(0xc2ae0000)  // -87
+	c4_ := constant(0x3fb8aa3b)  // 1.442695
+	c5_ := constant(0x4b400000)  // 1.2582912e+07
+	c6_ := constant(0xb5bfbe8e)  // -1.4286068e-06
+	c7_ := constant(0xbf317200)  // -0.69314575
+	c8_ := constant(0x39500d01)  // 0.0001984127
+	c9_ := constant(0x3ab60b61)  // 0.0013888889
+	c10_ := constant(0x3c088889) // 0.008333334
+	c11_ := constant(0x3d2aaaab) // 0.041666668
+	c12_ := constant(0x3e2aaaab) // 0.16666667
+	c13_ := constant(0x3f000000) // 0.5
+	c14_ := constant(0x3f800000) // 1
+	c15_ := int32(0x7f)
+	c16_ := constant(0x40000000) // 2
+	x = x[:len(dst)]
+	for i_ := range dst {
+		v0_ := x[i_]
+		v1_ := v0_ < c0_
+		v2_ := int32(math.Float32bits(v0_))
+		v3_ := v2_ & c1_
+		v4_ := math.Float32frombits(uint32(v3_))
+		v5_ := int32(math.Float32bits(v4_))
+		v6_ := v5_ ^ c2_
+		v7_ := math.Float32frombits(uint32(v6_))
+		v8_ := v7_ < c3_
+		v9_ := pick(c3_ > v7_, c3_, v7_)
+		v10_ := FMA32(v9_, c4_, c5_)
+		v11_ := v10_ - c5_
+		v12_ := FMA32(v11_, c7_, v9_)
+		v13_ := FMA32(v11_, c6_, v12_)
+		v14_ := float32(v13_ * v13_)
+		v15_ := FMA32(c8_, v13_, c9_)
+		v16_ := FMA32(v15_, v13_, c10_)
+		v17_ := FMA32(v16_, v13_, c11_)
+		v18_ := FMA32(v17_, v13_, c12_)
+		v19_ := FMA32(v18_, v13_, c13_)
+		v20_ := FMA32(v14_, v19_, v13_)
+		v21_ := v20_ + c14_
+		v22_ := int32(math.Float32bits(v10_))
+		v23_ := int32(math.Float32bits(c5_))
+		v24_ := v22_ - v23_
+		v25_ := v24_ + c15_
+		v26_ := v25_ << 23
+		v27_ := math.Float32frombits(uint32(v26_))
+		v28_ := float32(v21_ * v27_)
+		v29_ := pick(v8_, c0_, v28_)
+		v30_ := pick(v1_, v29_, c14_)
+		v31_ := v29_ + c14_
+		v32_ := v30_ / v31_
+		v33_ := c14_ - v32_
+		v34_ := float32(v32_ * v33_)
+		v35_ := v33_ - v32_
+		v36_ := FMA32(v0_, v35_, c16_)
+		v37_ := float32(v34_ * v36_)
+		dst[i_] = v37_
+	}
+}
+
+//go:noinline
+func portableSigmoid(dst, x []float32) {
+	c0_ := constant(0x00000000) // 0
+	c1_ := int32(0x7fffffff)
+	c2_ := int32(-0x80000000)
+	c3_ := constant(0xc2ae0000)  // -87
+	c4_ := constant(0x3fb8aa3b)  // 1.442695
+	c5_ := constant(0x4b400000)  // 1.2582912e+07
+	c6_ := constant(0xb5bfbe8e)  // -1.4286068e-06
+	c7_ := constant(0xbf317200)  // -0.69314575
+	c8_ := constant(0x39500d01)  // 0.0001984127
+	c9_ := constant(0x3ab60b61)  // 0.0013888889
+	c10_ := constant(0x3c088889) // 0.008333334
+	c11_ := constant(0x3d2aaaab) // 0.041666668
+	c12_ := constant(0x3e2aaaab) // 0.16666667
+	c13_ := constant(0x3f000000) // 0.5
+	c14_ := constant(0x3f800000) // 1
+	c15_ := int32(0x7f)
+	x = x[:len(dst)]
+	for i_ := range dst {
+		v0_ := x[i_]
+		v1_ := v0_ < c0_
+		v2_ := int32(math.Float32bits(v0_))
+		v3_ := v2_ & c1_
+		v4_ := math.Float32frombits(uint32(v3_))
+		v5_ := int32(math.Float32bits(v4_))
+		v6_ := v5_ ^ c2_
+		v7_ := math.Float32frombits(uint32(v6_))
+		v8_ := v7_ < c3_
+		v9_ := pick(c3_ > v7_, c3_, v7_)
+		v10_ := FMA32(v9_, c4_, c5_)
+		v11_ := v10_ - c5_
+		v12_ := FMA32(v11_, c7_, v9_)
+		v13_ := FMA32(v11_, c6_, v12_)
+		v14_ := float32(v13_ * v13_)
+		v15_ := FMA32(c8_, v13_, c9_)
+		v16_ := FMA32(v15_, v13_, c10_)
+		v17_ := FMA32(v16_, v13_, c11_)
+		v18_ := FMA32(v17_, v13_, c12_)
+		v19_ := FMA32(v18_, v13_, c13_)
+		v20_ := FMA32(v14_, v19_, v13_)
+		v21_ := v20_ + c14_
+		v22_ := int32(math.Float32bits(v10_))
+		v23_ := int32(math.Float32bits(c5_))
+		v24_ := v22_ - v23_
+		v25_ := v24_ + c15_
+		v26_ := v25_ << 23
+		v27_ := math.Float32frombits(uint32(v26_))
+		v28_ := float32(v21_ * v27_)
+		v29_ := pick(v8_, c0_, v28_)
+		v30_ := pick(v1_, v29_, c14_)
+		v31_ := v29_ + c14_
+		v32_ := v30_ / v31_
+		dst[i_] = v32_
+	}
+}
+
+//go:noinline
+func portableSigmoidGrad(dst, grad, y []float32) {
+	c0_ := constant(0x3f800000) // 1
+	c1_ := int32(0x7fffffff)
+	c2_ := constant(0x00800000) // 1.1754944e-38
+	c3_ := constant(0x00000000) // 0
+	grad = grad[:len(dst)]
+	y = y[:len(dst)]
+	for i_ := range dst {
+		v0_ := grad[i_]
+		v1_ := y[i_]
+		v2_ := c0_ - v1_
+		v3_ := float32(v1_ * v2_)
+		v4_ := float32(v0_ * v3_)
+		v5_ := int32(math.Float32bits(v4_))
+		v6_ := v5_ & c1_
+		v7_ := math.Float32frombits(uint32(v6_))
+		v8_ := v7_ < c2_
+		v9_ := pick(v8_, c3_, v4_)
+		dst[i_] = v9_
 	}
 }
 

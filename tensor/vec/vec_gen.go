@@ -135,6 +135,16 @@ func ScaleTo(dst, x []float32, a float32) {
 	kernel.ScaleTo(dst, x, a)
 }
 
+// Sigmoid sets dst = 1 / (1 + e**-x), within 3 ulp, and to 0 where x < -87.
+func Sigmoid(dst, x []float32) {
+	kernel.Sigmoid(dst, x)
+}
+
+// SigmoidGrad sets dst = grad * y * (1-y), for Sigmoid's output y.
+func SigmoidGrad(dst, grad, y []float32) {
+	kernel.SigmoidGrad(dst, grad, y)
+}
+
 // Sign sets dst to 1 where x > 0, to -1 where x < 0, and to x elsewhere.
 func Sign(dst, x []float32) {
 	kernel.Sign(dst, x)

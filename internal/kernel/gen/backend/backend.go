@@ -66,8 +66,8 @@ func validate(k *vector.Kernel) error {
 		return fmt.Errorf("it needs a Slice to take its length from")
 	}
 	byRows := k.First(vector.KindWidth) != nil
-	if !byRows && k.First(vector.KindPerRow) != nil {
-		return fmt.Errorf("PerRow needs Rows")
+	if !byRows && (k.First(vector.KindPerRow) != nil || k.First(vector.KindPerColumn) != nil) {
+		return fmt.Errorf("PerRow and PerColumn need Rows")
 	}
 	if byRows && len(results(k)) > 0 {
 		return fmt.Errorf("a kernel with Rows reduces with StoreRow, not Return")

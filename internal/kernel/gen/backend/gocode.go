@@ -37,11 +37,12 @@ func (s *source) forward(k *vector.Kernel, to string) {
 }
 
 var goTypes = map[vector.Kind]string{
-	vector.KindSlice:  "[]float32",
-	vector.KindBytes:  "[]uint8",
-	vector.KindScalar: "float32",
-	vector.KindPerRow: "[]float32",
-	vector.KindWidth:  "int",
+	vector.KindSlice:     "[]float32",
+	vector.KindBytes:     "[]uint8",
+	vector.KindScalar:    "float32",
+	vector.KindPerRow:    "[]float32",
+	vector.KindPerColumn: "[]float32",
+	vector.KindWidth:     "int",
 }
 
 func signature(k *vector.Kernel) string {
@@ -100,6 +101,8 @@ func entries(kernels []*vector.Kernel) *source {
 			switch {
 			case p.Kind == vector.KindPerRow:
 				s.line("checkLength(%q, %q, len(%[2]s), len(%s)/%s)", k.Name, p.Name, first.Name, width.Name)
+			case p.Kind == vector.KindPerColumn:
+				s.line("checkLength(%q, %q, len(%[2]s), %s)", k.Name, p.Name, width.Name)
 			case p != first && (p.Kind == vector.KindSlice || p.Kind == vector.KindBytes):
 				s.line("checkLength(%q, %q, len(%[2]s), len(%s))", k.Name, p.Name, first.Name)
 			}
@@ -138,11 +141,12 @@ func dispatchers(kernels []*vector.Kernel, constraint string, levels []string) *
 // testTable writes the list that the shared tests and benchmarks walk.
 func testTable(kernels []*vector.Kernel) *source {
 	kinds := map[vector.Kind]string{
-		vector.KindSlice:  "sliceParam",
-		vector.KindBytes:  "bytesParam",
-		vector.KindScalar: "scalarParam",
-		vector.KindPerRow: "perRowParam",
-		vector.KindWidth:  "widthParam",
+		vector.KindSlice:     "sliceParam",
+		vector.KindBytes:     "bytesParam",
+		vector.KindScalar:    "scalarParam",
+		vector.KindPerRow:    "perRowParam",
+		vector.KindPerColumn: "perColumnParam",
+		vector.KindWidth:     "widthParam",
 	}
 	s := newSource("package kernel\n\nvar described = []description{")
 	for _, k := range kernels {

@@ -140,10 +140,24 @@ func (x *x86) eachRow(length, width gotypes.Component, perRow []*vector.Node) {
 	x.Load(width, x.left)
 	x.sweep()
 	x.ADDQ(x.left, x.index) // the tail overshoots by -left
+	x.rewindColumns(width)
 	x.INCQ(x.row)
 	x.Label("next")
 	x.CMPQ(x.index, slot(length))
 	x.JL(operand.LabelRef("row"))
+}
+
+// rewindColumns moves each PerColumn back by a row, since x.index runs on.
+func (x *x86) rewindColumns(width gotypes.Component) {
+	if x.k.First(vector.KindPerColumn) == nil {
+		return
+	}
+	x.IMUL3Q(operand.U32(4), slot(width), x.left)
+	for _, p := range x.k.Params {
+		if p.Kind == vector.KindPerColumn {
+			x.SUBQ(x.left, x.pointers[p])
+		}
+	}
 }
 
 // sweep does x.left elements from x.index: unrolled while they last, and then masked.

@@ -17,6 +17,11 @@ func init() {
 	Public("TanhGrad", "sets dst = grad * (1 - y*y), for Tanh's output y.", backward(func(grad, y Value) Value {
 		return Mul(grad, FMA(Neg(y), y, Const(1)))
 	}))
+
+	Public("Sigmoid", "sets dst = 1 / (1 + e**-x), within 3 ulp, and to 0 where x < -87.", unary(Sigmoid))
+	Public("SigmoidGrad", "sets dst = grad * y * (1-y), for Sigmoid's output y.", backward(func(grad, y Value) Value {
+		return Flush(Mul(grad, Mul(y, Sub(Const(1), y))))
+	}))
 }
 
 // backward describes an activation's gradient from that of its output y.

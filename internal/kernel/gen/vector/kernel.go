@@ -28,6 +28,7 @@ const (
 	KindBytes
 	KindScalar
 	KindPerRow
+	KindPerColumn
 	KindWidth
 )
 
@@ -72,9 +73,17 @@ func (k *Kernel) Rows(name string) { k.declare(name, KindWidth) }
 // PerRow declares a []float32 with one number for each row.
 func (k *Kernel) PerRow(name string) Value { return Value{k.declare(name, KindPerRow)} }
 
+// PerColumn declares a []float32 as long as one row, which every row reads.
+func (k *Kernel) PerColumn(name string) Value { return Value{k.declare(name, KindPerColumn)} }
+
 // Store writes v to a Slice.
 func (k *Kernel) Store(slice, v Value) {
 	k.Stores = append(k.Stores, Store{slice.param(KindSlice), v.node})
+}
+
+// AddToColumn adds v to a PerColumn, one row after another, rounding after each.
+func (k *Kernel) AddToColumn(perColumn, v Value) {
+	k.Stores = append(k.Stores, Store{perColumn.param(KindPerColumn), Add(perColumn, v).node})
 }
 
 // StoreRow writes each row's reduction to a PerRow, rounded to float32.
@@ -94,7 +103,7 @@ func (k *Kernel) declare(name string, kind Kind) *Node {
 
 func (v Value) param(kind Kind) *Param {
 	if v.node.Param == nil || v.node.Param.Kind != kind {
-		panic("vector: Store needs a Slice to write to, and StoreRow a PerRow")
+		panic("vector: Store needs a Slice to write to, StoreRow a PerRow and AddToColumn a PerColumn")
 	}
 	return v.node.Param
 }

@@ -28,6 +28,39 @@ func ExpOfNegative(x Value) Value {
 	return Select(Less(x, cutoff), Const(0), Mul(Add(rest, Const(1)), powerOfTwo(n)))
 }
 
+// ExpMinusOne is e**x - 1 for x <= 0, found without cancellation.
+func ExpMinusOne(x Value) Value {
+	n, rest := splitExp(Max(Const(-20), x)) // by there it has rounded to -1
+	scale := powerOfTwo(n)
+	return FMA(scale, rest, Sub(scale, Const(1)))
+}
+
+// Sigmoid is 1 / (1 + e**-x). It is 0 below -87.
+func Sigmoid(x Value) Value {
+	e := ExpOfNegative(Neg(Abs(x)))
+	return Div(Select(Less(x, Const(0)), e, Const(1)), Add(e, Const(1)))
+}
+
+// Normal returns the standard normal distribution's function and density at x.
+// Beyond 8 deviations the tail and the density are 0, so that no product of them turns denormal.
+func Normal(x Value) (cumulative, density Value) {
+	limit := Const(8)
+	a := Min(Abs(x), limit)
+
+	// The density is 2**(whole+f) / √(2π), with |f| <= ½. Both polynomials are minimax fits, within 8e-8 of their size.
+	square, rate, rounder := Mul(a, a), Const(-math.Log2E/2), Const(3<<(mantissaBits-1))
+	shifted := FMA(square, rate, rounder)
+	f := FMA(square, rate, Sub(rounder, shifted))
+	power := Polynomial(f, 0.000529655488, 0.00385998562, 0.0221441425, 0.0958343893, 0.276525646, 0.398942322)
+	density = Select(Less(a, limit), FromBits(AddInt(Bits(power), ShiftLeft(Bits(shifted), mantissaBits))), Const(0))
+
+	// The tail is the density times Mills's ratio.
+	t := Div(Const(2.5), Add(a, Const(2.5)))
+	ratio := Polynomial(t, -0.0963173807, 0.487864047, -0.904392838, 0.590533435, -0.00322944834, 0.384709239, 0.393813729, 0.400333285)
+	tail := Mul(Mul(t, density), ratio)
+	return Select(Less(x, Const(0)), tail, Sub(Const(1), tail)), density
+}
+
 // Tanh is the hyperbolic tangent of x.
 func Tanh(x Value) Value {
 	// tanh(a) = m / (m+2) where m = e**2a - 1, found without cancellation. It rounds to 1 before a = 10.
