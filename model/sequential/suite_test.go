@@ -10,51 +10,31 @@ import (
 
 	"github.com/lockstep/lockstep/internal/kernel"
 	"github.com/lockstep/lockstep/model"
-	"github.com/lockstep/lockstep/model/sequential/layer"
 	"github.com/lockstep/lockstep/tensor/vec"
 )
 
-// examples puts each layer behind one that learns, so that its input gradient is tested too.
-var examples = map[string]struct {
-	shape  []int
-	layers string
-}{
-	"dense":   {[]int{5}, "{dense: 17}, {dense: 3}"},
-	"flatten": {[]int{2, 1, 3}, "flatten, {dense: 7}, flatten, {dense: 3}"},
-	"relu":    {[]int{4}, "relu, {dense: 83}, relu, {dense: 5}, flatten, relu, {dense: 3}"},
-	"tanh":    {[]int{4}, "tanh, {dense: 13}, tanh, relu, {dense: 3}, tanh"},
-}
-
-// eachLayer runs a test on every registered layer, under each loss.
-func eachLayer(t *testing.T, test func(t *testing.T, p problem)) {
-	for _, name := range layer.Names() {
-		example, ok := examples[name]
-		if !ok {
-			t.Fatalf("add an example of the layer %q", name)
-		}
-		for _, loss := range []string{"cross_entropy", "mse"} {
-			t.Run(name+"/"+loss, func(t *testing.T) {
-				test(t, randomProblem(fmt.Sprintf("{layers: [%s], loss: %s}", example.layers, loss), example.shape, 3, 700))
-			})
-		}
-	}
-}
-
 func TestGradientsAgreeWithFiniteDifferences(t *testing.T) {
 	eachLayer(t, func(t *testing.T, p problem) {
-		const step = 1.0 / 1024
-		rows := shardsOf(3, 3)[1:] // none of these lies within a step of a ReLU's corner
-		m, weights, outputs := p.build(1), slices.Clone(p.weights), make([]float32, 3*3)
-		loss := func(at []float64) float64 {
-			for i, x := range at {
-				weights[i] = float32(x)
+		batch, losses := model.Batch{Set: p.set, Shards: shardsOf(3, 3, 1)[1:]}, make([]model.Loss, 2)
+		m, weights := p.build(1), slices.Clone(p.weights)
+		gradient, _ := p.mean(batch.Shards)
+		for i, got := range gradient {
+			loss := func(at float64) float64 {
+				weights[i] = float32(at)
+				must(m.Gradient(weights, batch, losses))
+				weights[i] = p.weights[i]
+				return (losses[0].Sum + losses[1].Sum) / (losses[0].Weight + losses[1].Weight)
 			}
-			l := must(m.Evaluate(weights, p.set, rows[0], outputs))
-			return l.Sum / l.Weight
+			// A step that crosses a corner, as ReLU and max pooling have, is tried again shorter.
+			var want float64
+			agrees := func(step float64) bool {
+				want = fd.Derivative(loss, float64(p.weights[i]), &fd.Settings{Formula: fd.Central, Step: step})
+				return math.Abs(got-want) <= 1e-3*max(1, math.Abs(want))
+			}
+			if !slices.ContainsFunc([]float64{0x1p-10, 0x1p-12, 0x1p-14}, agrees) {
+				t.Fatalf("number %d of the gradient is %v, want %v", i, got, want)
+			}
 		}
-		got, _ := p.mean(rows)
-		want := fd.Gradient(nil, loss, widen(p.weights), &fd.Settings{Formula: fd.Central, Step: step})
-		wantClose(t, "the gradient", got, want, 1e-3)
 	})
 }
 
