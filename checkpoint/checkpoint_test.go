@@ -100,7 +100,6 @@ func TestWeights(t *testing.T) {
 	}
 	for want, file := range map[string][]byte{
 		"holds F16, but weights must be float32": testdata("half.safetensors"),
-		"model.float()":                          safetensors.Append(nil, []tensor.Tensor{tensor.Of("w", []float64{1})}, nil),
 		"safetensors.torch.save_file":            testdata("torch.pt"),
 		"no weights":                             safetensors.Append(nil, nil, nil),
 	} {

@@ -24,12 +24,12 @@ func Export(b []byte) ([]byte, error) {
 	return encode(nil, kindModel, model, model.Digest(), info), nil
 }
 
-// Weights returns the model's float32 tensors, in order of name, from a checkpoint,
+// Weights returns the model's tensors, in order of name, from a checkpoint,
 // an exported model or a safetensors file written by PyTorch. They are views into b.
 func Weights(b []byte) ([]tensor.Tensor, error) {
 	f, err := decode(b)
 	if wrong, ok := errors.AsType[*safetensors.TypeError](err); ok {
-		return nil, notFloat32(wrong.Name, wrong.Type)
+		return nil, fmt.Errorf("tensor %q holds %.16s, but weights must be float32: in PyTorch, save model.float().state_dict()", wrong.Name, wrong.Type)
 	}
 	if errors.Is(err, safetensors.ErrFormat) {
 		return nil, fmt.Errorf("%w: if torch.save wrote it, convert it with safetensors.torch.save_file(torch.load(PATH), \"weights.safetensors\")", err)
@@ -41,16 +41,24 @@ func Weights(b []byte) ([]tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, t := range model.Tensors() {
-		if t.Type != tensor.Float32 {
-			return nil, notFloat32(t.Name, t.Type)
-		}
-	}
 	return model.Tensors(), nil
 }
 
-func notFloat32(name string, elements tensor.Type) error {
-	return fmt.Errorf("tensor %q holds %.16s, but weights must be float32: in PyTorch, save model.float().state_dict()", name, elements)
+// DecodeModel checks an exported model or a checkpoint, and returns the model's tensors, which are views into b.
+func DecodeModel(b []byte) ([]tensor.Tensor, Info, error) {
+	f, err := decode(b)
+	if _, otherType := errors.AsType[*safetensors.TypeError](err); otherType || err == nil && f.kind == "" {
+		return nil, Info{}, errors.New("another program wrote this safetensors file, so it does not say what model its weights belong to: " +
+			"use the model.safetensors of a run, or give these weights to a job as model.init")
+	}
+	if err != nil {
+		return nil, Info{}, err
+	}
+	model, err := modelOf(f.state, f.info.Weights)
+	if err != nil {
+		return nil, Info{}, err
+	}
+	return model.Tensors(), f.info, nil
 }
 
 // modelOf returns the tensors whose names have the prefix, without it.

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -20,10 +21,10 @@ import (
 
 // File is a job file whose keys have been checked.
 type File struct {
-	root *node
-	keys fileKeys
-	task data.Task
-	init string // the path in model.init
+	root    *node
+	keys    fileKeys
+	options model.Options
+	init    string // the path in model.init
 }
 
 type fileKeys struct {
@@ -89,8 +90,22 @@ func (f *File) decode(path string) (err error) {
 	if err := f.decodeModel(filepath.Dir(path)); err != nil {
 		return option.At("model", err)
 	}
+	if _, ok := f.options.(model.StepperOptions); ok {
+		keys.Batch = FullBatch
+		return f.refuseOptimizerKeys()
+	}
 	keys.Config, err = keys.Canonical()
 	return err
+}
+
+// refuseOptimizerKeys checks the job of a model that trains itself.
+func (f *File) refuseOptimizerKeys() error {
+	for _, key := range []string{"optimizer", "schedule", "clip", "penalty", "no_decay", "nonfinite", "batch"} {
+		if value := f.root.child(key); value != nil && !value.isNull() {
+			return option.At(key, fmt.Errorf("%s trains itself, on every row in each step and with no optimizer: remove %s, and see the options under model", f.keys.Model["name"], key))
+		}
+	}
+	return nil
 }
 
 func (f *File) decodeModel(dir string) error {
@@ -105,7 +120,7 @@ func (f *File) decodeModel(dir string) error {
 	if err != nil {
 		return err
 	}
-	f.task = options.Task()
+	f.options = options
 	f.keys.Model, err = model.Canonical(f.keys.Model)
 	return err
 }
@@ -127,12 +142,12 @@ func (f *File) Seal(ctx context.Context, cache *data.Cache, from string) (*Spec,
 	}
 	defer func() { _ = parts.Close() }()
 	if f.init != "" {
-		if spec.Init, err = sealWeights(cache, f.init, parts.Model.Parameters()); err != nil {
+		if spec.Init, err = sealWeights(cache, f.init, parts.Model); err != nil {
 			return nil, f.root.locate(option.At("model", option.At("init", err)))
 		}
 	}
 	if from != "" {
-		if spec.From, err = sealWeights(cache, from, parts.Model.Parameters()); err != nil {
+		if spec.From, err = sealWeights(cache, from, parts.Model); err != nil {
 			return nil, option.At("--from", err)
 		}
 	}
@@ -141,7 +156,7 @@ func (f *File) Seal(ctx context.Context, cache *data.Cache, from string) (*Spec,
 
 // sealData prepares the data, and fills in all that follows from its number of rows.
 func (f *File) sealData(ctx context.Context, cache *data.Cache, spec *Spec) (err error) {
-	if spec.Data, err = cache.Prepare(ctx, f.keys.Data, f.task); err != nil {
+	if spec.Data, err = cache.Prepare(ctx, f.keys.Data, f.options.Task()); err != nil {
 		return err
 	}
 	dataset, err := cache.Open(spec.Data)

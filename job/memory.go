@@ -57,14 +57,21 @@ func (p *Parts) checkParameters() error {
 // stateBytes returns the memory that grows with the model alone.
 func (p *Parts) stateBytes() float64 {
 	weights := totalBytes(p.Model.Parameters())
-	state, others := weights+totalBytes(p.Optimizer.Slots()), weights // the summed gradient
+	state, others := weights, weights // the summed gradient
+	for _, buffer := range model.Buffers(p.Model) {
+		bytes := totalBytes([]tensor.Info{buffer.Info})
+		state, others = state+bytes, others+2*bytes // their statistics, and their next values
+	}
+	if p.Optimizer != nil {
+		state, others = state+totalBytes(p.Optimizer.Slots()), others+float64(p.Optimizer.Scratch())
+	}
 	if p.Spec.EarlyStop != nil {
 		state, others = state+weights, others+weights // the best weights, and the next candidate
 	}
 	if p.Spec.weights() != "" {
 		others += weights
 	}
-	return 2*state + others + float64(p.Optimizer.Scratch()) // a checkpoint is a second copy of the state
+	return 2*state + others // a checkpoint is a second copy of the state
 }
 
 // batchBytes returns the memory that grows with the rows in a step.
@@ -74,7 +81,7 @@ func (p *Parts) batchBytes(heldShards int) float64 {
 	if p.Data.Eval != nil {
 		scratch = max(scratch, p.Model.Scratch(1, min(EvalRows, ceilDiv(p.Data.Eval.Rows(), p.Spec.Shards))))
 	}
-	if curved, ok := p.Model.(model.Curved); ok && p.Optimizer.NeedsCurvature() {
+	if curved, ok := p.Model.(model.Curved); ok && p.Optimizer != nil && p.Optimizer.NeedsCurvature() {
 		scratch += curved.CurvatureScratch(heldShards)
 	}
 	return float64(scratch) + 8*float64(heldShards*rows)
@@ -101,6 +108,9 @@ func (p *Parts) Fits(workers int) error {
 	if each <= limit {
 		problem = fmt.Sprintf("each of %d workers needs about %s of memory, and this machine allows %s", workers, size(each), size(limit))
 		otherCure = ", or use fewer --workers with more --threads"
+	}
+	if p.Optimizer == nil {
+		return p.Spec.source.locate(option.At("model", fmt.Errorf("%s: make the model smaller%s", problem, otherCure)))
 	}
 	if p.batchBytes(held) > p.stateBytes() && p.Plan.BatchRows(0) > p.Spec.Shards {
 		otherCure = ", lower batch" + otherCure

@@ -20,7 +20,7 @@ type Parts struct {
 	Data      *data.Dataset
 	Plan      data.Plan
 	Model     model.Model
-	Optimizer *optim.Optimizer
+	Optimizer *optim.Optimizer // nil if the model is a Stepper
 
 	weights []tensor.Tensor // from model.init or --from
 }
@@ -55,15 +55,18 @@ func Assemble(spec *Spec, dataset *data.Dataset, threads int) (*Parts, error) {
 		return nil, option.At("early_stop", errors.New("watches the evaluation loss, but the job has no evaluation data: add data.holdout or data.eval"))
 	}
 	var err error
-	if p.Model, err = buildModel(spec, dataset.Schema, threads); err != nil {
+	if p.Model, err = spec.buildModel(model.Env{Schema: dataset.Schema, Threads: threads, Batch: p.Plan.BatchRows(0), Data: dataset}); err != nil {
 		return nil, option.At("model", err)
 	}
 	if err := p.checkParameters(); err != nil {
 		return nil, err
 	}
+	if _, ok := p.Model.(model.Stepper); ok {
+		return p, nil
+	}
 	p.Optimizer, err = optim.New(spec.Config, optim.Job{
 		Parameters: p.Model.Parameters(), Steps: spec.Steps, Threads: threads, Curvature: model.HasCurvature(p.Model),
-		SameObjective: spec.Batch == FullBatch, // no model draws random numbers in a step
+		SameObjective: p.sameObjective(),
 	})
 	if err != nil {
 		return nil, err
@@ -71,15 +74,23 @@ func Assemble(spec *Spec, dataset *data.Dataset, threads int) (*Parts, error) {
 	return p, nil
 }
 
-func buildModel(spec *Spec, schema *data.Schema, threads int) (model.Model, error) {
-	options, err := model.Decode(spec.Model)
+// sameObjective reports whether every step has the same loss as a function of the weights.
+func (p *Parts) sameObjective() bool {
+	random, ok := p.Model.(model.Random)
+	return p.Spec.Batch == FullBatch && (!ok || !random.IsRandom()) && len(model.Buffers(p.Model)) == 0 && p.Data.Schema.Augment == nil
+}
+
+// buildModel completes env from the spec, and builds its model.
+func (s *Spec) buildModel(env model.Env) (model.Model, error) {
+	options, err := model.Decode(s.Model)
 	if err != nil {
 		return nil, err
 	}
-	if options.Task() != schema.Task {
-		return nil, fmt.Errorf("is for %s, but the data was prepared for %s: submit the job again", options.Task(), schema.Task)
+	if options.Task() != env.Schema.Task {
+		return nil, fmt.Errorf("is for %s, but the data was prepared for %s: submit the job again", options.Task(), env.Schema.Task)
 	}
-	return options.Build(model.Env{Schema: schema, Seed: spec.Seed, Threads: threads})
+	env.Seed, env.Shards = s.Seed, s.Shards
+	return options.Build(env)
 }
 
 func (p *Parts) loadWeights(cache *data.Cache) error {
@@ -87,18 +98,16 @@ func (p *Parts) loadWeights(cache *data.Cache) error {
 	if err != nil {
 		return fmt.Errorf("the weights that the run started from are gone: give model.init or --from again: %w", err)
 	}
-	p.weights, err = readWeights(path, p.Model.Parameters())
+	p.weights, err = readWeights(path, p.Model)
 	return err
 }
 
-// InitWeights fills weights with those of step 0.
-func (p *Parts) InitWeights(weights []float32) {
+// Init fills weights with those of step 0, and returns the model's buffers of step 0.
+func (p *Parts) Init(weights []float32) []tensor.Tensor {
 	if p.weights == nil {
 		p.Model.Init(weights)
 	}
-	for _, t := range p.weights {
-		weights = weights[copy(weights, tensor.Values[float32](t)):]
-	}
+	return install(p.Model, weights, p.weights)
 }
 
 // Close releases the data.

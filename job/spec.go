@@ -134,8 +134,14 @@ func (s *Spec) weights() string {
 // ModelName returns the name that the job's model is registered under.
 func (s *Spec) ModelName() string { return fmt.Sprint(s.Model["name"]) }
 
-// OptimizerName returns the name that the job's optimizer is registered under.
-func (s *Spec) OptimizerName() string { return s.Config.Name() }
+// OptimizerName returns the name that the job's optimizer is registered under,
+// or "" if the model trains itself.
+func (s *Spec) OptimizerName() string {
+	if len(s.Optimizer) == 0 {
+		return ""
+	}
+	return s.Config.Name()
+}
 
 func (s *Spec) plan(dataset *data.Dataset) data.Plan {
 	return data.NewPlan(dataset.Train.Rows(), int(s.Batch), s.Shards, s.Seed, s.Shuffle)

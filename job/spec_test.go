@@ -160,7 +160,7 @@ func TestFromStartsFromACheckpointsWeightsAndIsRemembered(t *testing.T) {
 	from := must(file.Seal(t.Context(), f.cache, f.write("checkpoint", string(saved))))
 
 	got := make([]float32, 32)
-	f.build(from).InitWeights(got)
+	f.build(from).Init(got)
 	for i, value := range got {
 		if value != float32(i) {
 			t.Fatalf("the initial weights are %v", got)

@@ -1,6 +1,10 @@
 package model
 
-import "github.com/lockstep/lockstep/tensor"
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/tensor"
+)
 
 // Buffer declares a tensor of the state that no optimizer updates. It may have any
 // type, and an empty Shape for a single value. It must never hold a NaN, whose bits
@@ -15,6 +19,22 @@ type Buffer struct {
 	Grows bool
 }
 
+// Fits reports whether a tensor of this type and shape can be the buffer.
+func (b Buffer) Fits(t tensor.Info) bool {
+	if b.Grows && len(t.Shape) > 0 {
+		return t.Type == b.Type && slices.Equal(t.Shape[1:], b.Shape[1:])
+	}
+	return t.Type == b.Type && slices.Equal(t.Shape, b.Shape)
+}
+
+// Buffers returns those of m, if it is Buffered.
+func Buffers(m Model) []Buffer {
+	if buffered, ok := m.(Buffered); ok {
+		return buffered.Buffers()
+	}
+	return nil
+}
+
 // Buffered is a Model with buffers. A Tracker or a Stepper says how they change.
 // Lists of buffers are always whole, and in the order of Buffers.
 type Buffered interface {
@@ -24,6 +44,7 @@ type Buffered interface {
 	Buffers() []Buffer
 
 	// InitBuffers turns tensors of zeros into the buffers of step 0, which depend on the seed alone.
+	// A job with model.init or --from then replaces all that are not Private.
 	InitBuffers(buffers []tensor.Tensor)
 
 	// UseBuffers gives the model the buffers to read, never to write, until the next call. It

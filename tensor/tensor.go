@@ -4,6 +4,7 @@ package tensor
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/raw"
@@ -120,6 +121,14 @@ func Split(flat []float32, infos []Info) []Tensor {
 		flat = flat[n:]
 	}
 	return tensors
+}
+
+// HasNaN reports whether an element is not a number. A NaN's bits differ between processors, so no state may hold one.
+func (t Tensor) HasNaN() bool {
+	if t.Type == Float64 {
+		return slices.ContainsFunc(Values[float64](t), math.IsNaN)
+	}
+	return t.Type == Float32 && slices.ContainsFunc(Values[float32](t), func(x float32) bool { return x != x })
 }
 
 // Clone returns a tensor with its own copy of the elements.

@@ -2,11 +2,9 @@ package train
 
 import (
 	"context"
-	"fmt"
+	"math"
 	"slices"
-	"unsafe"
 
-	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/job"
 	"github.com/lockstep/lockstep/model"
@@ -16,51 +14,36 @@ import (
 
 // descent is the method that follows a model's gradient with an optimizer.
 type descent struct {
-	parts      *job.Parts
-	weights    []float32
-	parameters []tensor.Tensor // views of weights, as they are in the state
-	updating   bool            // the optimizer, not the model, is running
+	parts    *job.Parts
+	weights  []float32
+	tracking tracking // unused if the model has no buffers to track
+	updating bool     // the optimizer, not the model, is running
 
 	// The step under way.
 	batch model.Batch
 	ring  tensor.Summer
 
-	gradient  []float32
+	sums      []float32 // the gradient, then the statistics
 	losses    []model.Loss
 	lossTerms [][]float64 // sum and weight, for each shard
 	lossSum   [2]float64
 }
 
-func newDescent(parts *job.Parts) *descent {
-	infos := parts.Model.Parameters()
-	n := tensor.TotalLen(infos)
-	d := &descent{parts: parts, weights: raw.Make[float32](n), gradient: raw.Make[float32](n)}
-	d.parameters = tensor.Split(d.weights, infos)
-	for i := range d.parameters {
-		d.parameters[i].Name = modelPrefix + infos[i].Name
+func newDescent(parts *job.Parts, learned *learned) *descent {
+	d := &descent{parts: parts, weights: learned.weights}
+	n := len(d.weights)
+	if tracker, ok := parts.Model.(model.Tracker); ok && len(learned.declared) > 0 {
+		d.tracking = tracking{model: tracker, learned: learned}
+		n += tracker.StatisticsLen()
 	}
+	d.sums = raw.Make[float32](n)
 	return d
 }
 
 func (d *descent) start(state *tensor.State) {
-	d.parts.InitWeights(d.weights)
-	for _, parameter := range d.parameters {
-		state.Put(parameter)
-	}
 	for _, slot := range d.parts.Optimizer.Slots() {
 		state.Put(tensor.New(slot))
 	}
-}
-
-func (d *descent) attach(state *tensor.State) error {
-	d.updating = false
-	for _, parameter := range d.parameters {
-		// CopyFrom keeps a tensor's memory exactly when its type and shape fit.
-		if t, _ := state.Get(parameter.Name); unsafe.SliceData(t.Bytes) != unsafe.SliceData(parameter.Bytes) {
-			return fmt.Errorf("the state belongs to another model: it has no tensor %q of shape %v", parameter.Name, parameter.Shape)
-		}
-	}
-	return nil
 }
 
 func (d *descent) advance(ctx context.Context, state *tensor.State, batch model.Batch, ring tensor.Summer) (stepResult, error) {
@@ -69,7 +52,12 @@ func (d *descent) advance(ctx context.Context, state *tensor.State, batch model.
 		d.lossTerms = slices.Collect(slices.Chunk(make([]float64, 2*held), 2))
 	}
 	d.batch, d.ring, d.updating = batch, ring, true
+	tracks := d.tracking.model != nil
+	d.tracking.due = tracks
 	result, err := d.parts.Optimizer.Step(ctx, state, d.weights, d)
+	if tracks && err == nil && !result.Skipped {
+		d.tracking.commit()
+	}
 	d.updating = false
 	return stepResult{loss: result.Loss, skipped: result.Skipped}, err
 }
@@ -81,7 +69,16 @@ func (d *descent) Gradient(ctx context.Context, at []float32) (optim.Evaluation,
 	if err != nil {
 		return optim.Evaluation{}, err
 	}
-	return d.sum(ctx, gradients)
+	n := len(d.weights)
+	if !d.tracking.due {
+		return d.sum(ctx, gradients, n)
+	}
+	d.tracking.due = false
+	evaluation, err := d.sum(ctx, d.tracking.join(gradients), len(d.sums))
+	if err == nil && !d.tracking.track(d.sums[n:]) {
+		evaluation.Loss = math.Inf(1) // the optimizer then skips the step or fails it
+	}
+	return evaluation, err
 }
 
 // HessianVector implements optim.Curvature. It is called only if the model has curvature.
@@ -91,39 +88,31 @@ func (d *descent) HessianVector(ctx context.Context, at, v []float32) (optim.Eva
 	if err != nil {
 		return optim.Evaluation{}, err
 	}
-	return d.sum(ctx, products)
+	return d.sum(ctx, products, len(d.weights))
 }
 
-// sum adds the shards' vectors and losses over the ring.
-func (d *descent) sum(ctx context.Context, vectors tensor.Folder) (optim.Evaluation, error) {
+// sum adds the shards' vectors, of length n, and their losses over the ring.
+func (d *descent) sum(ctx context.Context, vectors tensor.Folder, n int) (optim.Evaluation, error) {
 	for i, loss := range d.losses {
 		d.lossTerms[i][0], d.lossTerms[i][1] = loss.Sum, loss.Weight
 	}
 	err := d.ring.Sum(ctx, d.batch.Step,
-		tensor.Vector{Float32: d.gradient, Float64: d.lossSum[:]},
+		tensor.Vector{Float32: d.sums[:n], Float64: d.lossSum[:]},
 		tensor.Terms{Float32: vectors, Float64: d.lossTerms})
 	if err != nil {
 		return optim.Evaluation{}, err
 	}
 	d.updating = true
-	return optim.Evaluation{Loss: d.lossSum[0], Gradient: d.gradient, Weight: d.lossSum[1]}, nil
+	return optim.Evaluation{Loss: d.lossSum[0], Gradient: d.sums[:len(d.weights)], Weight: d.lossSum[1]}, nil
 }
 
-func (d *descent) torn() bool { return d.updating }
+func (d *descent) torn() (torn bool) {
+	torn, d.updating = d.updating, false
+	return torn
+}
 
 func (d *descent) converged(state *tensor.State) (string, bool) {
 	return d.parts.Optimizer.Converged(state)
 }
 
-func (d *descent) predictor(state *tensor.State, prefix string) predictor {
-	weights := d.weights
-	if prefix != modelPrefix {
-		weights = d.gradient[:0] // idle between steps
-		for _, info := range d.parts.Model.Parameters() {
-			weights = append(weights, values[float32](state, prefix+info.Name)...)
-		}
-	}
-	return func(set *data.Set, rows []int, outputs []float32) (model.Loss, error) {
-		return d.parts.Model.Evaluate(weights, set, rows, outputs)
-	}
-}
+func (*descent) cure() string { return "lower optimizer.lr, add clip" }

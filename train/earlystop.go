@@ -138,7 +138,10 @@ func (t *Trainer) currentVerdict() (v verdict) {
 	// Weights that cannot be evaluated are not the best, and the next run reports why.
 	v = remembered(t.state)
 	defer func() { _ = recover() }()
-	if metrics, err := t.evaluate(context.Background(), allreduce.Alone(t.parts.Spec.Shards), modelPrefix); err == nil {
+	if t.learned.attach(t.state) != nil {
+		return v
+	}
+	if metrics, err := t.evaluate(context.Background(), allreduce.Alone(t.parts.Spec.Shards), t.learned.weights); err == nil {
 		v = t.early.judge(t.state, metrics)
 	}
 	return v

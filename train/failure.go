@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"strings"
 
 	"github.com/lockstep/lockstep/optim"
 	"github.com/lockstep/lockstep/tensor"
-	"github.com/lockstep/lockstep/tensor/vec"
 )
 
 // ModelError is a failure of the job itself, rather than of the ring.
@@ -29,10 +27,10 @@ func panicError(cause any) error {
 }
 
 // checkFinite finds an overflow in the last update, which no later step is there to notice.
-func checkFinite(state *tensor.State, prefix string) error {
-	for _, t := range state.Tensors() {
-		if strings.HasPrefix(t.Name, prefix) && t.Type == tensor.Float32 && !vec.AllFinite(tensor.Values[float32](t)) {
-			return fmt.Errorf("%s is %w: lower optimizer.lr, or add clip", t.Name, optim.ErrNonfinite)
+func (t *Trainer) checkFinite(weights []float32) error {
+	for _, parameter := range tensor.Split(weights, t.parts.Model.Parameters()) {
+		if overflowed(parameter) {
+			return fmt.Errorf("%s%s is %w: lower optimizer.lr, or add clip", modelPrefix, parameter.Name, optim.ErrNonfinite)
 		}
 	}
 	return nil

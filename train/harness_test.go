@@ -220,4 +220,4 @@ func (f *fixture) wantSame(what string, got, want *worker) {
 	}
 }
 
-func (w *worker) weights() []float32 { return w.method.(*descent).weights }
+func (w *worker) weights() []float32 { return w.learned.weights }

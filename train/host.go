@@ -43,7 +43,7 @@ type Evaluation struct {
 	Step int64
 	// Epoch counts from 1, and is the epoch that the last step belongs to.
 	Epoch int64
-	// Metrics holds loss, and accuracy (with auc for two classes) or rmse. All are finite.
+	// Metrics holds loss, and accuracy (with auc for two classes) or rmse, or the model's own. All are finite.
 	Metrics map[string]float64
 	Took    time.Duration
 }

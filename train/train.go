@@ -15,19 +15,21 @@ import (
 
 // Names in the state.
 const (
-	modelPrefix = "model."
-	lossName    = "train.loss" // the mean loss of the last step that was not skipped
+	modelPrefix   = "model."
+	privatePrefix = "private."   // buffers that are not exported
+	lossName      = "train.loss" // the mean loss of the last step that was not skipped
 )
 
 // Trainer is one worker's replica of a job. It is not safe for concurrent use.
 type Trainer struct {
-	parts  *job.Parts
-	state  *tensor.State
-	method method
-	early  *earlyStop // nil without early_stop
-	ring   votingRing
-	batch  model.Batch
-	info   checkpoint.Info // all but what depends on the state
+	parts   *job.Parts
+	state   *tensor.State
+	learned *learned
+	method  method
+	early   *earlyStop // nil without early_stop
+	ring    votingRing
+	batch   model.Batch
+	info    checkpoint.Info // all but what depends on the state
 }
 
 // New returns a trainer at step 0. It refuses a job too large for this machine before it allocates.
@@ -45,10 +47,16 @@ func New(parts *job.Parts) (t *Trainer, err error) {
 		}
 	}()
 	t = &Trainer{
-		parts:  parts,
-		state:  &tensor.State{},
-		method: newDescent(parts),
-		info:   checkpoint.Info{RunID: parts.Spec.RunID(), Job: parts.Spec.Marshal(), Schema: schema},
+		parts:   parts,
+		state:   &tensor.State{},
+		learned: newLearned(parts),
+		batch:   model.Batch{Set: parts.Data.Train, Plan: parts.Plan},
+		info:    checkpoint.Info{RunID: parts.Spec.RunID(), Job: parts.Spec.Marshal(), Schema: schema},
+	}
+	if stepper, ok := parts.Model.(model.Stepper); ok {
+		t.method = &stepping{stepper, t.learned}
+	} else {
+		t.method = newDescent(parts, t.learned)
 	}
 	if rule := parts.Spec.EarlyStop; rule != nil {
 		t.early = &earlyStop{rule: *rule}
@@ -64,6 +72,7 @@ func (t *Trainer) State() *tensor.State { return t.state }
 func (t *Trainer) Reset() {
 	*t.state = tensor.State{}
 	t.state.Put(tensor.Of(lossName, []float64{0}))
+	t.learned.start(t.state)
 	t.method.start(t.state)
 	t.early.start(t.state)
 }
@@ -75,7 +84,7 @@ func (t *Trainer) Reset() {
 func (t *Trainer) Run(ctx context.Context, ring tensor.Summer, host Host, stopAt int64) (outcome Outcome, err error) {
 	t.ring.join(ring, host)
 	defer func() { err = t.classify(ctx, err, recover()) }()
-	if err := t.method.attach(t.state); err != nil {
+	if err := t.learned.attach(t.state); err != nil {
 		return Outcome{}, err
 	}
 	for checkpointDue := false; ; checkpointDue = t.checkpointDue() {
@@ -139,7 +148,7 @@ func (t *Trainer) nextBatch() model.Batch {
 	if len(t.batch.Shards) != held.Len() {
 		t.batch.Shards = make([][]int, held.Len())
 	}
-	t.batch.Set, t.batch.Step = t.parts.Data.Train, t.state.Step
+	t.batch.Step, t.batch.First = t.state.Step, held.From
 	for i, rows := range t.batch.Shards {
 		t.batch.Shards[i] = t.parts.Plan.Shard(rows, t.state.Step, held.From+i)
 	}
@@ -169,14 +178,20 @@ func (t *Trainer) checkpointDue() bool {
 
 // finish returns the outcome of a finished job, with the metrics of the weights that it exports.
 func (t *Trainer) finish(ctx context.Context, reason string, metrics map[string]float64, verdict verdict) (_ Outcome, err error) {
-	prefix := verdict.export()
-	if err := checkFinite(t.state, prefix); err != nil {
+	weights := t.learned.weights
+	if verdict.export() == bestPrefix {
+		if weights, err = t.learned.useBest(t.state); err != nil {
+			return Outcome{}, err
+		}
+		metrics, err = t.evaluate(ctx, &t.ring, weights)
+	}
+	if err == nil {
+		err = t.checkFinite(weights)
+	}
+	if err != nil {
 		return Outcome{}, err
 	}
-	if prefix != modelPrefix {
-		metrics, err = t.evaluate(ctx, &t.ring, prefix)
-	}
-	return Outcome{Kind: Finished, Reason: reason, Loss: *t.loss(), Metrics: metrics}, err
+	return Outcome{Kind: Finished, Reason: reason, Loss: *t.loss(), Metrics: metrics}, nil
 }
 
 // Snapshot writes the state over dst as a checkpoint. Call it between runs, or from the Host.

@@ -1,0 +1,65 @@
+package train
+
+import (
+	"math"
+	"slices"
+
+	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/tensor"
+	"github.com/lockstep/lockstep/tensor/vec"
+)
+
+// tracking carries a Tracker's statistics through a step: into its first sum, then
+// into a copy of the buffers, and from there into the state if the step counts.
+type tracking struct {
+	model   model.Tracker
+	learned *learned
+	next    []tensor.Tensor
+	due     bool // the step's first sum is still to come
+
+	gradients, statistics tensor.Folder
+}
+
+// join returns a Folder of the gradients followed by the statistics.
+func (t *tracking) join(gradients tensor.Folder) tensor.Folder {
+	t.gradients, t.statistics = gradients, t.model.Statistics()
+	return t
+}
+
+// Fold implements tensor.Folder.
+func (t *tracking) Fold(sum []float32, offset int, shards tensor.Run, first bool) {
+	split := min(max(len(t.learned.weights)-offset, 0), len(sum))
+	if split > 0 {
+		t.gradients.Fold(sum[:split], offset, shards, first)
+	}
+	if split < len(sum) {
+		t.statistics.Fold(sum[split:], offset+split-len(t.learned.weights), shards, first)
+	}
+}
+
+// track works out the next buffers, and reports whether they are finite.
+func (t *tracking) track(statistics []float32) (finite bool) {
+	for i, buffer := range t.learned.buffers {
+		if i == len(t.next) {
+			t.next = append(t.next, tensor.New(buffer.Info))
+		}
+		copy(t.next[i].Bytes, buffer.Bytes)
+	}
+	t.model.Track(t.next, statistics)
+	return !slices.ContainsFunc(t.next, overflowed)
+}
+
+func (t *tracking) commit() {
+	for i, buffer := range t.learned.buffers {
+		copy(buffer.Bytes, t.next[i].Bytes)
+	}
+}
+
+func overflowed(t tensor.Tensor) bool {
+	if t.Type == tensor.Float64 {
+		return slices.ContainsFunc(tensor.Values[float64](t), notFinite)
+	}
+	return t.Type == tensor.Float32 && !vec.AllFinite(tensor.Values[float32](t))
+}
+
+func notFinite(x float64) bool { return math.IsNaN(x) || math.IsInf(x, 0) }
