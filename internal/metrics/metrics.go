@@ -100,8 +100,8 @@ func (m *Meter) compareClasses(correct Sums, dst []Guess, set *data.Set, rows []
 	set.Classes(m.classes, rows)
 	width := m.model.Outputs()
 	for i, actual := range m.classes {
-		logits := m.outputs[i*width : (i+1)*width]
-		guess := Guess{Actual: actual, Predicted: int32(Largest(logits)), Score: logits[min(1, width-1)] - logits[0]}
+		guess := Classify(m.outputs[i*width : (i+1)*width])
+		guess.Actual = actual
 		if guess.Predicted == actual {
 			correct[0]++
 		}
@@ -111,14 +111,19 @@ func (m *Meter) compareClasses(correct Sums, dst []Guess, set *data.Set, rows []
 	return dst
 }
 
-// Largest returns the position of the first of the largest values.
-func Largest(values []float32) (at int) {
-	for i, value := range values {
-		if value > values[at] {
-			at = i
+// Classify returns the guess that a row's logits stand for, without the actual class.
+// A single logit is that of the second of two classes. A tie goes to the earlier class.
+func Classify(logits []float32) (guess Guess) {
+	if len(logits) == 1 {
+		return Classify([]float32{0, logits[0]})
+	}
+	for class, logit := range logits {
+		if logit > logits[guess.Predicted] {
+			guess.Predicted = int32(class)
 		}
 	}
-	return at
+	guess.Score = logits[1] - logits[0]
+	return guess
 }
 
 // Metrics returns those that are finite. If the meter Ranks, scores holds those of each actual class, and gets sorted.
