@@ -68,6 +68,13 @@ func fillGaps(classes []string) []string {
 	return filled
 }
 
+func (s *Schema) countClasses(train selection) {
+	s.ClassCounts = make([]int, len(s.Classes))
+	for row := range train.indexes {
+		s.ClassCounts[int(train.label(row)[0])]++
+	}
+}
+
 // fitLabels sets one mean and scale for all targets, so that their errors keep their proportions.
 func (s *Schema) fitLabels(train selection) {
 	var m moments

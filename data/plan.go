@@ -33,12 +33,15 @@ func (p Plan) Samples(steps int64) int64 {
 // start returns the position in its epoch of a step's first row.
 func (p Plan) start(step int64) int { return int(step%p.StepsPerEpoch()) * p.batch }
 
+// ShardStart returns the place in a step's batch of a shard's first row.
+func (p Plan) ShardStart(step int64, shard int) int { return p.BatchRows(step) * shard / p.shards }
+
 // Shard appends the rows of one shard of a step's batch to dst[:0]. The shards
 // are contiguous parts of the batch whose sizes differ by at most one; some may be empty.
 func (p Plan) Shard(dst []int, step int64, shard int) []int {
-	start, size := p.start(step), p.BatchRows(step)
+	start := p.start(step)
 	dst = dst[:0]
-	for i, end := size*shard/p.shards, size*(shard+1)/p.shards; i < end; i++ {
+	for i, end := p.ShardStart(step, shard), p.ShardStart(step, shard+1); i < end; i++ {
 		dst = append(dst, start+i)
 	}
 	if p.shuffle {

@@ -20,7 +20,7 @@ import (
 )
 
 // readerVersion rises whenever the same sources would be prepared into another file.
-const readerVersion = 2
+const readerVersion = 3
 
 // reader is what a kind of source adds to Prepare, which does the rest: classes,
 // holdout, the scaling of labels and the prepared file.
@@ -147,6 +147,9 @@ func (c *Cache) build(ctx context.Context, spec Spec, task Task) (string, error)
 	}
 	if task == Regression {
 		schema.fitLabels(sets[0])
+	}
+	if task == Classification {
+		schema.countClasses(sets[0])
 	}
 	if err := reader.fit(schema, sets[0].indexes); err != nil {
 		return "", option.At("train", err)

@@ -67,7 +67,7 @@ func TestStatisticsComeFromTrainingRows(t *testing.T) {
 func TestTheExampleHasAFixedID(t *testing.T) {
 	spec := Spec{Train: Source{Table: "data/digits.csv.gz", Label: "digit"}, Holdout: 0.2}
 	spec.Resolve("../examples")
-	if id := must(newCache(t).Prepare(t.Context(), spec, Classification)); id != "ad2e13ebc69a511c5e277ff2b6a62e531cff862dc636f3c2455d303e5c14505d" {
+	if id := must(newCache(t).Prepare(t.Context(), spec, Classification)); id != "548451621702d24341e36af1b0d3d91edd446b8b89d9ff614d1d355c8c5daa4e" {
 		t.Errorf("the id is %s", id)
 	}
 }
