@@ -383,6 +383,12 @@ func Sigmoid(dst, x []float32) {
 	dispatchSigmoid(dst, x)
 }
 
+// SigmoidDraw sets chance to its sigmoid, and turns drawn from a number uniform in [1, 2) into 1 with that chance, or else 0.
+func SigmoidDraw(chance, drawn []float32) {
+	checkLength("SigmoidDraw", "drawn", len(drawn), len(chance))
+	dispatchSigmoidDraw(chance, drawn)
+}
+
 // SigmoidGrad sets dst = grad * y * (1-y), for Sigmoid's output y.
 func SigmoidGrad(dst, grad, y []float32) {
 	checkLength("SigmoidGrad", "grad", len(grad), len(dst))

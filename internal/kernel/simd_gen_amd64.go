@@ -922,6 +922,23 @@ func avx512Sigmoid(dst, x []float32)
 //go:noescape
 func avx2Sigmoid(dst, x []float32)
 
+func dispatchSigmoidDraw(chance, drawn []float32) {
+	switch Active() {
+	case AVX512:
+		avx512SigmoidDraw(chance, drawn)
+	case AVX2:
+		avx2SigmoidDraw(chance, drawn)
+	default:
+		portableSigmoidDraw(chance, drawn)
+	}
+}
+
+//go:noescape
+func avx512SigmoidDraw(chance, drawn []float32)
+
+//go:noescape
+func avx2SigmoidDraw(chance, drawn []float32)
+
 func dispatchSigmoidGrad(dst, grad, y []float32) {
 	switch Active() {
 	case AVX512:

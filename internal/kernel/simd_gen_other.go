@@ -220,6 +220,10 @@ func dispatchSigmoid(dst, x []float32) {
 	portableSigmoid(dst, x)
 }
 
+func dispatchSigmoidDraw(chance, drawn []float32) {
+	portableSigmoidDraw(chance, drawn)
+}
+
 func dispatchSigmoidGrad(dst, grad, y []float32) {
 	portableSigmoidGrad(dst, grad, y)
 }

@@ -1261,6 +1261,68 @@ func portableSigmoid(dst, x []float32) {
 }
 
 //go:noinline
+func portableSigmoidDraw(chance, drawn []float32) {
+	c0_ := constant(0x00000000) // 0
+	c1_ := int32(0x7fffffff)
+	c2_ := int32(-0x80000000)
+	c3_ := constant(0xc2ae0000)  // -87
+	c4_ := constant(0x3fb8aa3b)  // 1.442695
+	c5_ := constant(0x4b400000)  // 1.2582912e+07
+	c6_ := constant(0xb5bfbe8e)  // -1.4286068e-06
+	c7_ := constant(0xbf317200)  // -0.69314575
+	c8_ := constant(0x39500d01)  // 0.0001984127
+	c9_ := constant(0x3ab60b61)  // 0.0013888889
+	c10_ := constant(0x3c088889) // 0.008333334
+	c11_ := constant(0x3d2aaaab) // 0.041666668
+	c12_ := constant(0x3e2aaaab) // 0.16666667
+	c13_ := constant(0x3f000000) // 0.5
+	c14_ := constant(0x3f800000) // 1
+	c15_ := int32(0x7f)
+	drawn = drawn[:len(chance)]
+	for i_ := range chance {
+		v0_ := chance[i_]
+		v1_ := v0_ < c0_
+		v2_ := int32(math.Float32bits(v0_))
+		v3_ := v2_ & c1_
+		v4_ := math.Float32frombits(uint32(v3_))
+		v5_ := int32(math.Float32bits(v4_))
+		v6_ := v5_ ^ c2_
+		v7_ := math.Float32frombits(uint32(v6_))
+		v8_ := v7_ < c3_
+		v9_ := pick(c3_ > v7_, c3_, v7_)
+		v10_ := FMA32(v9_, c4_, c5_)
+		v11_ := v10_ - c5_
+		v12_ := FMA32(v11_, c7_, v9_)
+		v13_ := FMA32(v11_, c6_, v12_)
+		v14_ := float32(v13_ * v13_)
+		v15_ := FMA32(c8_, v13_, c9_)
+		v16_ := FMA32(v15_, v13_, c10_)
+		v17_ := FMA32(v16_, v13_, c11_)
+		v18_ := FMA32(v17_, v13_, c12_)
+		v19_ := FMA32(v18_, v13_, c13_)
+		v20_ := FMA32(v14_, v19_, v13_)
+		v21_ := v20_ + c14_
+		v22_ := int32(math.Float32bits(v10_))
+		v23_ := int32(math.Float32bits(c5_))
+		v24_ := v22_ - v23_
+		v25_ := v24_ + c15_
+		v26_ := v25_ << 23
+		v27_ := math.Float32frombits(uint32(v26_))
+		v28_ := float32(v21_ * v27_)
+		v29_ := pick(v8_, c0_, v28_)
+		v30_ := pick(v1_, v29_, c14_)
+		v31_ := v29_ + c14_
+		v32_ := v30_ / v31_
+		v33_ := drawn[i_]
+		v34_ := v33_ - c14_
+		v35_ := v34_ < v32_
+		v36_ := pick(v35_, c14_, c0_)
+		chance[i_] = v32_
+		drawn[i_] = v36_
+	}
+}
+
+//go:noinline
 func portableSigmoidGrad(dst, grad, y []float32) {
 	c0_ := constant(0x3f800000) // 1
 	c1_ := int32(0x7fffffff)
