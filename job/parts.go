@@ -66,12 +66,19 @@ func Assemble(spec *Spec, dataset *data.Dataset, threads int) (*Parts, error) {
 	}
 	p.Optimizer, err = optim.New(spec.Config, optim.Job{
 		Parameters: p.Model.Parameters(), Steps: spec.Steps, Threads: threads, Curvature: model.HasCurvature(p.Model),
-		SameObjective: p.sameObjective(),
+		SameObjective: p.sameObjective(), WhyFirstOrder: whyFirstOrder(p.Model),
 	})
 	if err != nil {
 		return nil, err
 	}
 	return p, nil
+}
+
+func whyFirstOrder(m model.Model) string {
+	if firstOrder, ok := m.(model.FirstOrder); ok {
+		return firstOrder.WhyFirstOrder()
+	}
+	return ""
 }
 
 // sameObjective reports whether every step has the same loss as a function of the weights.

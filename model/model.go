@@ -2,8 +2,8 @@
 // a job file. Each family of models has a subpackage.
 //
 // Model is all that a family needs. It may add any of the optional interfaces:
-// Random, Curved, Tracker or Stepper (both Buffered) for training, and Measured,
-// Ranker, Writer or Painter for what is done with the result.
+// Random, Curved, FirstOrder, Penalized, Tracker or Stepper (both Buffered)
+// for training, and Measured, Ranker, Writer or Painter for what is done with the result.
 package model
 
 import (

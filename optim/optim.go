@@ -48,6 +48,8 @@ type Job struct {
 	// SameObjective says that every step has the same Objective, as with a full
 	// batch and no random layers. A line search's last gradient then starts the next step.
 	SameObjective bool
+	// WhyFirstOrder, unless empty, says why the Objective's gradient is not that of its loss.
+	WhyFirstOrder string
 }
 
 // Result describes a step.

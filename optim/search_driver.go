@@ -69,6 +69,10 @@ type searchDriver struct {
 const searchVectors = 8
 
 func newSearchDriver(searcher Searcher, c Config, job Job, parts []part) (*searchDriver, error) {
+	if job.WhyFirstOrder != "" {
+		return nil, option.At("optimizer", fmt.Errorf(
+			"%s is a second-order method, which needs a loss and its exact gradient, but %s: use a first-order optimizer, such as adam or sgd", c.Name(), job.WhyFirstOrder))
+	}
 	size := tensor.TotalLen(job.Parameters)
 	needs, err := searcher.Needs(size)
 	if err != nil {

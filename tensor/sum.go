@@ -46,3 +46,21 @@ type Folder interface {
 	// with blocks in any order.
 	Fold(sum []float32, offset int, shards Run, first bool)
 }
+
+// Joined is a Folder whose terms are those of Head, which have HeadLen elements, followed by those of Tail.
+type Joined struct {
+	Head    Folder
+	HeadLen int
+	Tail    Folder
+}
+
+// Fold implements Folder.
+func (j Joined) Fold(sum []float32, offset int, shards Run, first bool) {
+	split := min(max(j.HeadLen-offset, 0), len(sum))
+	if split > 0 {
+		j.Head.Fold(sum[:split], offset, shards, first)
+	}
+	if split < len(sum) {
+		j.Tail.Fold(sum[split:], offset+split-j.HeadLen, shards, first)
+	}
+}

@@ -71,10 +71,10 @@ func (d *descent) Gradient(ctx context.Context, at []float32) (optim.Evaluation,
 	}
 	n := len(d.weights)
 	if !d.tracking.due {
-		return d.sum(ctx, gradients, n)
+		return d.sumGradient(ctx, at, gradients, n)
 	}
 	d.tracking.due = false
-	evaluation, err := d.sum(ctx, d.tracking.join(gradients), len(d.sums))
+	evaluation, err := d.sumGradient(ctx, at, d.tracking.join(gradients), len(d.sums))
 	if err == nil && !d.tracking.track(d.sums[n:]) {
 		evaluation.Loss = math.Inf(1) // the optimizer then skips the step or fails it
 	}
@@ -89,6 +89,17 @@ func (d *descent) HessianVector(ctx context.Context, at, v []float32) (optim.Eva
 		return optim.Evaluation{}, err
 	}
 	return d.sum(ctx, products, len(d.weights))
+}
+
+// sumGradient is sum, followed by the model's penalty if it has one.
+func (d *descent) sumGradient(ctx context.Context, at []float32, vectors tensor.Folder, n int) (optim.Evaluation, error) {
+	e, err := d.sum(ctx, vectors, n)
+	if penalized, ok := d.parts.Model.(model.Penalized); ok && err == nil {
+		d.updating = false
+		e.Loss += penalized.Penalize(at, e.Gradient, d.batch, e.Weight)
+		d.updating = true
+	}
+	return e, err
 }
 
 // sum adds the shards' vectors, of length n, and their losses over the ring.

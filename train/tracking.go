@@ -17,24 +17,13 @@ type tracking struct {
 	next    []tensor.Tensor
 	due     bool // the step's first sum is still to come
 
-	gradients, statistics tensor.Folder
+	joined tensor.Joined
 }
 
 // join returns a Folder of the gradients followed by the statistics.
 func (t *tracking) join(gradients tensor.Folder) tensor.Folder {
-	t.gradients, t.statistics = gradients, t.model.Statistics()
-	return t
-}
-
-// Fold implements tensor.Folder.
-func (t *tracking) Fold(sum []float32, offset int, shards tensor.Run, first bool) {
-	split := min(max(len(t.learned.weights)-offset, 0), len(sum))
-	if split > 0 {
-		t.gradients.Fold(sum[:split], offset, shards, first)
-	}
-	if split < len(sum) {
-		t.statistics.Fold(sum[split:], offset+split-len(t.learned.weights), shards, first)
-	}
+	t.joined = tensor.Joined{Head: gradients, HeadLen: len(t.learned.weights), Tail: t.model.Statistics()}
+	return &t.joined
 }
 
 // track works out the next buffers, and reports whether they are finite.
