@@ -72,6 +72,7 @@ func BenchmarkLayer(b *testing.B) {
 		for _, size := range [][3]int{
 			{256, 2048, 2048}, {256, 784, 2048}, {256, 2048, 10},
 			{128, 784, 256}, {128, 256, 128}, {128, 128, 100}, {128, 100, 10}, {32, 784, 256}, {251, 1021, 1031},
+			{256, 128, 512}, {256, 512, 128}, {256, 1024, 1024},
 		} {
 			for _, zeros := range []int{0, 50, 70, 90} {
 				b.Run(fmt.Sprintf("%v/%dx%dx%d/zeros=%d", level, size[0], size[1], size[2], zeros), func(b *testing.B) {
@@ -92,6 +93,9 @@ func benchmarkLayer(b *testing.B, rows, in, out, zeros int) {
 	})
 	b.Run("input", func(b *testing.B) {
 		reportSpeed(b, rows*in*out, func() { m.Mul(dx, dy, w, Options{}) })
+	})
+	b.Run("stored", func(b *testing.B) {
+		reportSpeed(b, rows*in*out, func() { m.Mul(RowMajor(dw, out, in), dy.T(), x, Options{Continue: true}) })
 	})
 	b.Run("weights", func(b *testing.B) { // four shards, in blocks like the ring's
 		bounds, block := []int{0, rows / 4, rows / 2, rows * 3 / 4, rows}, 256<<10

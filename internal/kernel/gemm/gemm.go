@@ -34,7 +34,8 @@ type Options struct {
 
 // Multiplier holds the working memory of products. It is not safe for concurrent use.
 type Multiplier struct {
-	team team
+	team   team
+	direct *directProduct
 
 	// The product in progress.
 	a             left
@@ -48,6 +49,7 @@ type Multiplier struct {
 // NewMultiplier returns a Multiplier that uses up to so many threads.
 func NewMultiplier(threads int) *Multiplier {
 	m := &Multiplier{team: newTeam(threads)}
+	m.direct = newDirectProduct(m.team)
 	m.packSpan = func(i, thread int) { m.a.pack(i, m.team[thread]) }
 	m.multiplyPart = func(i, thread int) { m.part(m.team[thread], i/m.bands.count, i%m.bands.count) }
 	return m
@@ -62,6 +64,10 @@ func (m *Multiplier) Mul(c, a, b Matrix, options Options) {
 		panic(fmt.Sprintf("gemm: a %dx%d product does not fit %dx%d with a column stride of %d", a.Rows, b.Cols, c.Rows, c.Cols, c.ColStride))
 	}
 	if c.Cols == 0 {
+		return
+	}
+	if isDirect(c, a) {
+		m.direct.mul(c, a, b, options)
 		return
 	}
 	k := m.team.begin()

@@ -4,12 +4,16 @@ package gemm
 
 // kernels are the routines of one instruction set. portable.go says what each does.
 type kernels struct {
-	lanes        int // numbers in a vector
-	denseVectors int // the widest tile that dense takes
-	stripVectors int // the widest tile that sparse takes
+	lanes          int // numbers in a vector
+	denseVectors   int // the widest tile that dense takes
+	stripVectors   int // the widest tile that sparse takes
+	scatterVectors int // the widest row that indexedSparse takes
 
-	dense, sparse                   func(*tile)
-	copy, transpose, mark, prefetch func(*block)
+	dense, sparse                            func(*tile)
+	copy, transpose, mark, prefetch          func(*block)
+	indexedDense, indexedSparse, indexedCopy func(*indexed)
+	// transposed is dense for a tile whose a holds the left factor's columns as its rows.
+	transposed func(*tile)
 	// peak runs depth rounds of twelve multiply-adds on registers: the yardstick of the benchmarks.
 	peak func(*tile)
 }
@@ -35,4 +39,15 @@ type block struct {
 	src, dst   view
 	masks      []uint64
 	nonzeros   int
+}
+
+// indexed is the argument of the kernels that find rows and columns through tables
+// of offsets. Their depth is at least 1. They use up rows, aRows and cRows.
+type indexed struct {
+	rows, vectors, depth int
+	a, b, c, start       []float32
+	aRows, aCols         []int32
+	bRows, cRows         []int32
+	span                 view     // the left factor of indexedSparse
+	masks                []uint64 // for each of its rows, which numbers to multiply
 }

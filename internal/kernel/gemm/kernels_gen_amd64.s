@@ -1119,6 +1119,1084 @@ l45:
 	VZEROUPPER
 	RET
 
+// func transposedAVX2(args *struct{})
+// Requires: AVX, FMA3
+TEXT ·transposedAVX2(SB), NOSPLIT, $0-8
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_a+0(AX), CX
+	MOVQ  tile_rows+0(AX), DX
+	MOVQ  tile_row+0(AX), BX
+	LEAQ  (CX)(BX*4), CX
+	MOVQ  tile_start+0(AX), BX
+	MOVQ  tile_col+0(AX), SI
+	LEAQ  (BX)(SI*4), BX
+	MOVQ  tile_start+view_stride+0(AX), SI
+	SHLQ  $0x02, SI
+	IMULQ tile_row+0(AX), SI
+	ADDQ  SI, BX
+	MOVQ  tile_add+0(AX), SI
+	MOVQ  tile_col+0(AX), DI
+	LEAQ  (SI)(DI*4), SI
+	MOVQ  tile_add+view_stride+0(AX), DI
+	SHLQ  $0x02, DI
+	IMULQ tile_row+0(AX), DI
+	ADDQ  DI, SI
+	MOVQ  tile_dst+0(AX), DI
+	MOVQ  tile_col+0(AX), R8
+	LEAQ  (DI)(R8*4), DI
+	MOVQ  tile_dst+view_stride+0(AX), R8
+	SHLQ  $0x02, R8
+	IMULQ tile_row+0(AX), R8
+	ADDQ  R8, DI
+	CMPQ  tile_vectors+0(AX), $0x03
+	JNE   l70
+	SUBQ  $0x04, DX
+	JL    l72
+
+l71:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y3
+	VMOVUPS 32(BX), Y4
+	VMOVUPS 64(BX), Y5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	VMOVUPS 64(BX), Y8
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y9
+	VMOVUPS 32(BX), Y10
+	VMOVUPS 64(BX), Y11
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x10, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l74
+
+l73:
+	VMOVUPS      (R10), Y12
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      64(R10), Y14
+	VBROADCASTSS (R8), Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS 4(R8), Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y5
+	VBROADCASTSS 8(R8), Y15
+	VFMADD231PS  Y12, Y15, Y6
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS 12(R8), Y15
+	VFMADD231PS  Y12, Y15, Y9
+	VFMADD231PS  Y13, Y15, Y10
+	VFMADD231PS  Y14, Y15, Y11
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l73
+
+l74:
+	ADDQ   $0x01, R12
+	VXORPS Y12, Y12, Y12
+	VADDPS Y0, Y12, Y0
+	VADDPS Y1, Y12, Y1
+	VADDPS Y2, Y12, Y2
+	VADDPS Y3, Y12, Y3
+	VADDPS Y4, Y12, Y4
+	VADDPS Y5, Y12, Y5
+	VADDPS Y6, Y12, Y6
+	VADDPS Y7, Y12, Y7
+	VADDPS Y8, Y12, Y8
+	VADDPS Y9, Y12, Y9
+	VADDPS Y10, Y12, Y10
+	VADDPS Y11, Y12, Y11
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l75
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	ADDQ   R8, SI
+	VADDPS (SI), Y3, Y3
+	VADDPS 32(SI), Y4, Y4
+	VADDPS 64(SI), Y5, Y5
+	ADDQ   R8, SI
+	VADDPS (SI), Y6, Y6
+	VADDPS 32(SI), Y7, Y7
+	VADDPS 64(SI), Y8, Y8
+	ADDQ   R8, SI
+	VADDPS (SI), Y9, Y9
+	VADDPS 32(SI), Y10, Y10
+	VADDPS 64(SI), Y11, Y11
+	ADDQ   R8, SI
+
+l75:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l76
+	VMAXPS Y0, Y12, Y0
+	VMAXPS Y1, Y12, Y1
+	VMAXPS Y2, Y12, Y2
+	VMAXPS Y3, Y12, Y3
+	VMAXPS Y4, Y12, Y4
+	VMAXPS Y5, Y12, Y5
+	VMAXPS Y6, Y12, Y6
+	VMAXPS Y7, Y12, Y7
+	VMAXPS Y8, Y12, Y8
+	VMAXPS Y9, Y12, Y9
+	VMAXPS Y10, Y12, Y10
+	VMAXPS Y11, Y12, Y11
+
+l76:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y5, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	VMOVUPS Y8, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y9, (DI)
+	VMOVUPS Y10, 32(DI)
+	VMOVUPS Y11, 64(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x04, DX
+	JGE     l71
+
+l72:
+	ADDQ $0x04, DX
+	SUBQ $0x02, DX
+	JL   l78
+
+l77:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y3
+	VMOVUPS 32(BX), Y4
+	VMOVUPS 64(BX), Y5
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x08, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l80
+
+l79:
+	VMOVUPS      (R10), Y6
+	VMOVUPS      32(R10), Y7
+	VMOVUPS      64(R10), Y8
+	VBROADCASTSS (R8), Y9
+	VFMADD231PS  Y6, Y9, Y0
+	VFMADD231PS  Y7, Y9, Y1
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS 4(R8), Y9
+	VFMADD231PS  Y6, Y9, Y3
+	VFMADD231PS  Y7, Y9, Y4
+	VFMADD231PS  Y8, Y9, Y5
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l79
+
+l80:
+	ADDQ   $0x01, R12
+	VXORPS Y6, Y6, Y6
+	VADDPS Y0, Y6, Y0
+	VADDPS Y1, Y6, Y1
+	VADDPS Y2, Y6, Y2
+	VADDPS Y3, Y6, Y3
+	VADDPS Y4, Y6, Y4
+	VADDPS Y5, Y6, Y5
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l81
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	ADDQ   R8, SI
+	VADDPS (SI), Y3, Y3
+	VADDPS 32(SI), Y4, Y4
+	VADDPS 64(SI), Y5, Y5
+	ADDQ   R8, SI
+
+l81:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l82
+	VMAXPS Y0, Y6, Y0
+	VMAXPS Y1, Y6, Y1
+	VMAXPS Y2, Y6, Y2
+	VMAXPS Y3, Y6, Y3
+	VMAXPS Y4, Y6, Y4
+	VMAXPS Y5, Y6, Y5
+
+l82:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y3, (DI)
+	VMOVUPS Y4, 32(DI)
+	VMOVUPS Y5, 64(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x02, DX
+	JGE     l77
+
+l78:
+	ADDQ $0x02, DX
+	SUBQ $0x01, DX
+	JL   l84
+
+l83:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x04, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l86
+
+l85:
+	VMOVUPS      (R10), Y3
+	VMOVUPS      32(R10), Y4
+	VMOVUPS      64(R10), Y5
+	VBROADCASTSS (R8), Y6
+	VFMADD231PS  Y3, Y6, Y0
+	VFMADD231PS  Y4, Y6, Y1
+	VFMADD231PS  Y5, Y6, Y2
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l85
+
+l86:
+	ADDQ   $0x01, R12
+	VXORPS Y3, Y3, Y3
+	VADDPS Y0, Y3, Y0
+	VADDPS Y1, Y3, Y1
+	VADDPS Y2, Y3, Y2
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l87
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	VADDPS 64(SI), Y2, Y2
+	ADDQ   R8, SI
+
+l87:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l88
+	VMAXPS Y0, Y3, Y0
+	VMAXPS Y1, Y3, Y1
+	VMAXPS Y2, Y3, Y2
+
+l88:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x01, DX
+	JGE     l83
+
+l84:
+	ADDQ $0x01, DX
+	VZEROUPPER
+	RET
+
+l70:
+	CMPQ tile_vectors+0(AX), $0x02
+	JNE  l89
+	SUBQ $0x06, DX
+	JL   l91
+
+l90:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y8
+	VMOVUPS 32(BX), Y9
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y10
+	VMOVUPS 32(BX), Y11
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x18, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l93
+
+l92:
+	VMOVUPS      (R10), Y12
+	VMOVUPS      32(R10), Y13
+	VBROADCASTSS (R8), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS 4(R8), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS 8(R8), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS 12(R8), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS 16(R8), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS 20(R8), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l92
+
+l93:
+	ADDQ   $0x01, R12
+	VXORPS Y12, Y12, Y12
+	VADDPS Y0, Y12, Y0
+	VADDPS Y1, Y12, Y1
+	VADDPS Y2, Y12, Y2
+	VADDPS Y3, Y12, Y3
+	VADDPS Y4, Y12, Y4
+	VADDPS Y5, Y12, Y5
+	VADDPS Y6, Y12, Y6
+	VADDPS Y7, Y12, Y7
+	VADDPS Y8, Y12, Y8
+	VADDPS Y9, Y12, Y9
+	VADDPS Y10, Y12, Y10
+	VADDPS Y11, Y12, Y11
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l94
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	ADDQ   R8, SI
+	VADDPS (SI), Y2, Y2
+	VADDPS 32(SI), Y3, Y3
+	ADDQ   R8, SI
+	VADDPS (SI), Y4, Y4
+	VADDPS 32(SI), Y5, Y5
+	ADDQ   R8, SI
+	VADDPS (SI), Y6, Y6
+	VADDPS 32(SI), Y7, Y7
+	ADDQ   R8, SI
+	VADDPS (SI), Y8, Y8
+	VADDPS 32(SI), Y9, Y9
+	ADDQ   R8, SI
+	VADDPS (SI), Y10, Y10
+	VADDPS 32(SI), Y11, Y11
+	ADDQ   R8, SI
+
+l94:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l95
+	VMAXPS Y0, Y12, Y0
+	VMAXPS Y1, Y12, Y1
+	VMAXPS Y2, Y12, Y2
+	VMAXPS Y3, Y12, Y3
+	VMAXPS Y4, Y12, Y4
+	VMAXPS Y5, Y12, Y5
+	VMAXPS Y6, Y12, Y6
+	VMAXPS Y7, Y12, Y7
+	VMAXPS Y8, Y12, Y8
+	VMAXPS Y9, Y12, Y9
+	VMAXPS Y10, Y12, Y10
+	VMAXPS Y11, Y12, Y11
+
+l95:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y2, (DI)
+	VMOVUPS Y3, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y4, (DI)
+	VMOVUPS Y5, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y8, (DI)
+	VMOVUPS Y9, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y10, (DI)
+	VMOVUPS Y11, 32(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x06, DX
+	JGE     l90
+
+l91:
+	ADDQ $0x06, DX
+	SUBQ $0x04, DX
+	JL   l97
+
+l96:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x10, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l99
+
+l98:
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	VBROADCASTSS (R8), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 4(R8), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 8(R8), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 12(R8), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l98
+
+l99:
+	ADDQ   $0x01, R12
+	VXORPS Y8, Y8, Y8
+	VADDPS Y0, Y8, Y0
+	VADDPS Y1, Y8, Y1
+	VADDPS Y2, Y8, Y2
+	VADDPS Y3, Y8, Y3
+	VADDPS Y4, Y8, Y4
+	VADDPS Y5, Y8, Y5
+	VADDPS Y6, Y8, Y6
+	VADDPS Y7, Y8, Y7
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l100
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	ADDQ   R8, SI
+	VADDPS (SI), Y2, Y2
+	VADDPS 32(SI), Y3, Y3
+	ADDQ   R8, SI
+	VADDPS (SI), Y4, Y4
+	VADDPS 32(SI), Y5, Y5
+	ADDQ   R8, SI
+	VADDPS (SI), Y6, Y6
+	VADDPS 32(SI), Y7, Y7
+	ADDQ   R8, SI
+
+l100:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l101
+	VMAXPS Y0, Y8, Y0
+	VMAXPS Y1, Y8, Y1
+	VMAXPS Y2, Y8, Y2
+	VMAXPS Y3, Y8, Y3
+	VMAXPS Y4, Y8, Y4
+	VMAXPS Y5, Y8, Y5
+	VMAXPS Y6, Y8, Y6
+	VMAXPS Y7, Y8, Y7
+
+l101:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y2, (DI)
+	VMOVUPS Y3, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y4, (DI)
+	VMOVUPS Y5, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x04, DX
+	JGE     l96
+
+l97:
+	ADDQ $0x04, DX
+	SUBQ $0x02, DX
+	JL   l103
+
+l102:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y2
+	VMOVUPS 32(BX), Y3
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x08, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l105
+
+l104:
+	VMOVUPS      (R10), Y4
+	VMOVUPS      32(R10), Y5
+	VBROADCASTSS (R8), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS 4(R8), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l104
+
+l105:
+	ADDQ   $0x01, R12
+	VXORPS Y4, Y4, Y4
+	VADDPS Y0, Y4, Y0
+	VADDPS Y1, Y4, Y1
+	VADDPS Y2, Y4, Y2
+	VADDPS Y3, Y4, Y3
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l106
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	ADDQ   R8, SI
+	VADDPS (SI), Y2, Y2
+	VADDPS 32(SI), Y3, Y3
+	ADDQ   R8, SI
+
+l106:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l107
+	VMAXPS Y0, Y4, Y0
+	VMAXPS Y1, Y4, Y1
+	VMAXPS Y2, Y4, Y2
+	VMAXPS Y3, Y4, Y3
+
+l107:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	ADDQ    R8, DI
+	VMOVUPS Y2, (DI)
+	VMOVUPS Y3, 32(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x02, DX
+	JGE     l102
+
+l103:
+	ADDQ $0x02, DX
+	SUBQ $0x01, DX
+	JL   l109
+
+l108:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x04, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l111
+
+l110:
+	VMOVUPS      (R10), Y2
+	VMOVUPS      32(R10), Y3
+	VBROADCASTSS (R8), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l110
+
+l111:
+	ADDQ   $0x01, R12
+	VXORPS Y2, Y2, Y2
+	VADDPS Y0, Y2, Y0
+	VADDPS Y1, Y2, Y1
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l112
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Y0, Y0
+	VADDPS 32(SI), Y1, Y1
+	ADDQ   R8, SI
+
+l112:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l113
+	VMAXPS Y0, Y2, Y0
+	VMAXPS Y1, Y2, Y1
+
+l113:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x01, DX
+	JGE     l108
+
+l109:
+	ADDQ $0x01, DX
+	VZEROUPPER
+	RET
+
+l89:
+	CMPQ tile_vectors+0(AX), $0x01
+	JNE  l114
+	SUBQ $0x08, DX
+	JL   l116
+
+l115:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Y0
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y4
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y6
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y7
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x20, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l118
+
+l117:
+	VMOVUPS      (R10), Y8
+	VBROADCASTSS (R8), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS 4(R8), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	VBROADCASTSS 8(R8), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS 12(R8), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	VBROADCASTSS 16(R8), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VBROADCASTSS 20(R8), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VBROADCASTSS 24(R8), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VBROADCASTSS 28(R8), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l117
+
+l118:
+	ADDQ   $0x01, R12
+	VXORPS Y8, Y8, Y8
+	VADDPS Y0, Y8, Y0
+	VADDPS Y1, Y8, Y1
+	VADDPS Y2, Y8, Y2
+	VADDPS Y3, Y8, Y3
+	VADDPS Y4, Y8, Y4
+	VADDPS Y5, Y8, Y5
+	VADDPS Y6, Y8, Y6
+	VADDPS Y7, Y8, Y7
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l119
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Y0, Y0
+	ADDQ   R8, SI
+	VADDPS (SI), Y1, Y1
+	ADDQ   R8, SI
+	VADDPS (SI), Y2, Y2
+	ADDQ   R8, SI
+	VADDPS (SI), Y3, Y3
+	ADDQ   R8, SI
+	VADDPS (SI), Y4, Y4
+	ADDQ   R8, SI
+	VADDPS (SI), Y5, Y5
+	ADDQ   R8, SI
+	VADDPS (SI), Y6, Y6
+	ADDQ   R8, SI
+	VADDPS (SI), Y7, Y7
+	ADDQ   R8, SI
+
+l119:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l120
+	VMAXPS Y0, Y8, Y0
+	VMAXPS Y1, Y8, Y1
+	VMAXPS Y2, Y8, Y2
+	VMAXPS Y3, Y8, Y3
+	VMAXPS Y4, Y8, Y4
+	VMAXPS Y5, Y8, Y5
+	VMAXPS Y6, Y8, Y6
+	VMAXPS Y7, Y8, Y7
+
+l120:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Y0, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y1, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y2, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y3, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y4, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y5, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y6, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y7, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x08, DX
+	JGE     l115
+
+l116:
+	ADDQ $0x08, DX
+	SUBQ $0x04, DX
+	JL   l122
+
+l121:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Y0
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y3
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x10, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l124
+
+l123:
+	VMOVUPS      (R10), Y4
+	VBROADCASTSS (R8), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS 4(R8), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS 8(R8), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS 12(R8), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l123
+
+l124:
+	ADDQ   $0x01, R12
+	VXORPS Y4, Y4, Y4
+	VADDPS Y0, Y4, Y0
+	VADDPS Y1, Y4, Y1
+	VADDPS Y2, Y4, Y2
+	VADDPS Y3, Y4, Y3
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l125
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Y0, Y0
+	ADDQ   R8, SI
+	VADDPS (SI), Y1, Y1
+	ADDQ   R8, SI
+	VADDPS (SI), Y2, Y2
+	ADDQ   R8, SI
+	VADDPS (SI), Y3, Y3
+	ADDQ   R8, SI
+
+l125:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l126
+	VMAXPS Y0, Y4, Y0
+	VMAXPS Y1, Y4, Y1
+	VMAXPS Y2, Y4, Y2
+	VMAXPS Y3, Y4, Y3
+
+l126:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Y0, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y1, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y2, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y3, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x04, DX
+	JGE     l121
+
+l122:
+	ADDQ $0x04, DX
+	SUBQ $0x02, DX
+	JL   l128
+
+l127:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Y0
+	ADDQ    R8, BX
+	VMOVUPS (BX), Y1
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x08, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l130
+
+l129:
+	VMOVUPS      (R10), Y2
+	VBROADCASTSS (R8), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS 4(R8), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l129
+
+l130:
+	ADDQ   $0x01, R12
+	VXORPS Y2, Y2, Y2
+	VADDPS Y0, Y2, Y0
+	VADDPS Y1, Y2, Y1
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l131
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Y0, Y0
+	ADDQ   R8, SI
+	VADDPS (SI), Y1, Y1
+	ADDQ   R8, SI
+
+l131:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l132
+	VMAXPS Y0, Y2, Y0
+	VMAXPS Y1, Y2, Y1
+
+l132:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Y0, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Y1, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x02, DX
+	JGE     l127
+
+l128:
+	ADDQ $0x02, DX
+	SUBQ $0x01, DX
+	JL   l134
+
+l133:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Y0
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x04, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l136
+
+l135:
+	VMOVUPS      (R10), Y1
+	VBROADCASTSS (R8), Y2
+	VFMADD231PS  Y1, Y2, Y0
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l135
+
+l136:
+	ADDQ   $0x01, R12
+	VXORPS Y1, Y1, Y1
+	VADDPS Y0, Y1, Y0
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l137
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Y0, Y0
+	ADDQ   R8, SI
+
+l137:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l138
+	VMAXPS Y0, Y1, Y0
+
+l138:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Y0, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x01, DX
+	JGE     l133
+
+l134:
+	ADDQ $0x01, DX
+	VZEROUPPER
+	RET
+
+l114:
+	VZEROUPPER
+	RET
+
 // func sparseAVX2(args *struct{})
 // Requires: AVX, BMI, FMA3
 TEXT ·sparseAVX2(SB), NOSPLIT, $0-8
@@ -1151,7 +2229,7 @@ TEXT ·sparseAVX2(SB), NOSPLIT, $0-8
 	IMULQ tile_row+0(AX), R8
 	ADDQ  R8, DI
 	CMPQ  tile_vectors+0(AX), $0x0c
-	JNE   l70
+	JNE   l139
 	MOVQ  tile_masks+0(AX), R8
 	MOVQ  tile_a+view_stride+0(AX), R9
 	SHLQ  $0x02, R9
@@ -1163,9 +2241,9 @@ TEXT ·sparseAVX2(SB), NOSPLIT, $0-8
 	MOVQ  tile_row+0(AX), R12
 	LEAQ  (R8)(R12*8), R8
 	SUBQ  $0x01, DX
-	JL    l72
+	JL    l141
 
-l71:
+l140:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Y0
@@ -1183,9 +2261,9 @@ l71:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l73
+	JZ      l142
 
-l74:
+l143:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Y12
 	IMULQ        R11, R13
@@ -1204,9 +2282,9 @@ l74:
 	VFMADD231PS  352(R13), Y12, Y11
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l74
+	JNZ          l143
 
-l73:
+l142:
 	VXORPS Y12, Y12, Y12
 	VADDPS Y0, Y12, Y0
 	VADDPS Y1, Y12, Y1
@@ -1221,7 +2299,7 @@ l73:
 	VADDPS Y10, Y12, Y10
 	VADDPS Y11, Y12, Y11
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l75
+	JE     l144
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Y0, Y0
@@ -1238,9 +2316,9 @@ l73:
 	VADDPS 352(SI), Y11, Y11
 	ADDQ   R12, SI
 
-l75:
+l144:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l76
+	JE     l145
 	VMAXPS Y0, Y12, Y0
 	VMAXPS Y1, Y12, Y1
 	VMAXPS Y2, Y12, Y2
@@ -1254,7 +2332,7 @@ l75:
 	VMAXPS Y10, Y12, Y10
 	VMAXPS Y11, Y12, Y11
 
-l76:
+l145:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Y0, (DI)
@@ -1273,16 +2351,16 @@ l76:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l71
+	JGE     l140
 
-l72:
+l141:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l70:
+l139:
 	CMPQ tile_vectors+0(AX), $0x0b
-	JNE  l77
+	JNE  l146
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -1294,9 +2372,9 @@ l70:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l79
+	JL   l148
 
-l78:
+l147:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Y0
@@ -1313,9 +2391,9 @@ l78:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l80
+	JZ      l149
 
-l81:
+l150:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Y11
 	IMULQ        R11, R13
@@ -1333,9 +2411,9 @@ l81:
 	VFMADD231PS  320(R13), Y11, Y10
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l81
+	JNZ          l150
 
-l80:
+l149:
 	VXORPS Y11, Y11, Y11
 	VADDPS Y0, Y11, Y0
 	VADDPS Y1, Y11, Y1
@@ -1349,7 +2427,7 @@ l80:
 	VADDPS Y9, Y11, Y9
 	VADDPS Y10, Y11, Y10
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l82
+	JE     l151
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Y0, Y0
@@ -1365,9 +2443,9 @@ l80:
 	VADDPS 320(SI), Y10, Y10
 	ADDQ   R12, SI
 
-l82:
+l151:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l83
+	JE     l152
 	VMAXPS Y0, Y11, Y0
 	VMAXPS Y1, Y11, Y1
 	VMAXPS Y2, Y11, Y2
@@ -1380,7 +2458,7 @@ l82:
 	VMAXPS Y9, Y11, Y9
 	VMAXPS Y10, Y11, Y10
 
-l83:
+l152:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Y0, (DI)
@@ -1398,16 +2476,16 @@ l83:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l78
+	JGE     l147
 
-l79:
+l148:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l77:
+l146:
 	CMPQ tile_vectors+0(AX), $0x0a
-	JNE  l84
+	JNE  l153
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -1419,9 +2497,9 @@ l77:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l86
+	JL   l155
 
-l85:
+l154:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Y0
@@ -1437,9 +2515,9 @@ l85:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l87
+	JZ      l156
 
-l88:
+l157:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Y10
 	IMULQ        R11, R13
@@ -1456,9 +2534,9 @@ l88:
 	VFMADD231PS  288(R13), Y10, Y9
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l88
+	JNZ          l157
 
-l87:
+l156:
 	VXORPS Y10, Y10, Y10
 	VADDPS Y0, Y10, Y0
 	VADDPS Y1, Y10, Y1
@@ -1471,7 +2549,7 @@ l87:
 	VADDPS Y8, Y10, Y8
 	VADDPS Y9, Y10, Y9
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l89
+	JE     l158
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Y0, Y0
@@ -1486,9 +2564,9 @@ l87:
 	VADDPS 288(SI), Y9, Y9
 	ADDQ   R12, SI
 
-l89:
+l158:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l90
+	JE     l159
 	VMAXPS Y0, Y10, Y0
 	VMAXPS Y1, Y10, Y1
 	VMAXPS Y2, Y10, Y2
@@ -1500,7 +2578,7 @@ l89:
 	VMAXPS Y8, Y10, Y8
 	VMAXPS Y9, Y10, Y9
 
-l90:
+l159:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Y0, (DI)
@@ -1517,16 +2595,16 @@ l90:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l85
+	JGE     l154
 
-l86:
+l155:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l84:
+l153:
 	CMPQ tile_vectors+0(AX), $0x09
-	JNE  l91
+	JNE  l160
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -1538,9 +2616,9 @@ l84:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l93
+	JL   l162
 
-l92:
+l161:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Y0
@@ -1555,9 +2633,9 @@ l92:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l94
+	JZ      l163
 
-l95:
+l164:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Y9
 	IMULQ        R11, R13
@@ -1573,9 +2651,9 @@ l95:
 	VFMADD231PS  256(R13), Y9, Y8
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l95
+	JNZ          l164
 
-l94:
+l163:
 	VXORPS Y9, Y9, Y9
 	VADDPS Y0, Y9, Y0
 	VADDPS Y1, Y9, Y1
@@ -1587,7 +2665,7 @@ l94:
 	VADDPS Y7, Y9, Y7
 	VADDPS Y8, Y9, Y8
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l96
+	JE     l165
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Y0, Y0
@@ -1601,9 +2679,9 @@ l94:
 	VADDPS 256(SI), Y8, Y8
 	ADDQ   R12, SI
 
-l96:
+l165:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l97
+	JE     l166
 	VMAXPS Y0, Y9, Y0
 	VMAXPS Y1, Y9, Y1
 	VMAXPS Y2, Y9, Y2
@@ -1614,7 +2692,7 @@ l96:
 	VMAXPS Y7, Y9, Y7
 	VMAXPS Y8, Y9, Y8
 
-l97:
+l166:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Y0, (DI)
@@ -1630,16 +2708,16 @@ l97:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l92
+	JGE     l161
 
-l93:
+l162:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l91:
+l160:
 	CMPQ tile_vectors+0(AX), $0x08
-	JNE  l98
+	JNE  l167
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -1651,9 +2729,9 @@ l91:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l100
+	JL   l169
 
-l99:
+l168:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Y0
@@ -1667,9 +2745,9 @@ l99:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l101
+	JZ      l170
 
-l102:
+l171:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Y8
 	IMULQ        R11, R13
@@ -1684,9 +2762,9 @@ l102:
 	VFMADD231PS  224(R13), Y8, Y7
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l102
+	JNZ          l171
 
-l101:
+l170:
 	VXORPS Y8, Y8, Y8
 	VADDPS Y0, Y8, Y0
 	VADDPS Y1, Y8, Y1
@@ -1697,7 +2775,7 @@ l101:
 	VADDPS Y6, Y8, Y6
 	VADDPS Y7, Y8, Y7
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l103
+	JE     l172
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Y0, Y0
@@ -1710,9 +2788,9 @@ l101:
 	VADDPS 224(SI), Y7, Y7
 	ADDQ   R12, SI
 
-l103:
+l172:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l104
+	JE     l173
 	VMAXPS Y0, Y8, Y0
 	VMAXPS Y1, Y8, Y1
 	VMAXPS Y2, Y8, Y2
@@ -1722,7 +2800,7 @@ l103:
 	VMAXPS Y6, Y8, Y6
 	VMAXPS Y7, Y8, Y7
 
-l104:
+l173:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Y0, (DI)
@@ -1737,16 +2815,16 @@ l104:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l99
+	JGE     l168
 
-l100:
+l169:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l98:
+l167:
 	CMPQ tile_vectors+0(AX), $0x07
-	JNE  l105
+	JNE  l174
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -1758,9 +2836,9 @@ l98:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l107
+	JL   l176
 
-l106:
+l175:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Y0
@@ -1773,9 +2851,9 @@ l106:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l108
+	JZ      l177
 
-l109:
+l178:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Y7
 	IMULQ        R11, R13
@@ -1789,9 +2867,9 @@ l109:
 	VFMADD231PS  192(R13), Y7, Y6
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l109
+	JNZ          l178
 
-l108:
+l177:
 	VXORPS Y7, Y7, Y7
 	VADDPS Y0, Y7, Y0
 	VADDPS Y1, Y7, Y1
@@ -1801,7 +2879,7 @@ l108:
 	VADDPS Y5, Y7, Y5
 	VADDPS Y6, Y7, Y6
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l110
+	JE     l179
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Y0, Y0
@@ -1813,9 +2891,9 @@ l108:
 	VADDPS 192(SI), Y6, Y6
 	ADDQ   R12, SI
 
-l110:
+l179:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l111
+	JE     l180
 	VMAXPS Y0, Y7, Y0
 	VMAXPS Y1, Y7, Y1
 	VMAXPS Y2, Y7, Y2
@@ -1824,7 +2902,7 @@ l110:
 	VMAXPS Y5, Y7, Y5
 	VMAXPS Y6, Y7, Y6
 
-l111:
+l180:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Y0, (DI)
@@ -1838,16 +2916,16 @@ l111:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l106
+	JGE     l175
 
-l107:
+l176:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l105:
+l174:
 	CMPQ tile_vectors+0(AX), $0x06
-	JNE  l112
+	JNE  l181
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -1859,9 +2937,9 @@ l105:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l114
+	JL   l183
 
-l113:
+l182:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Y0
@@ -1873,9 +2951,9 @@ l113:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l115
+	JZ      l184
 
-l116:
+l185:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Y6
 	IMULQ        R11, R13
@@ -1888,9 +2966,9 @@ l116:
 	VFMADD231PS  160(R13), Y6, Y5
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l116
+	JNZ          l185
 
-l115:
+l184:
 	VXORPS Y6, Y6, Y6
 	VADDPS Y0, Y6, Y0
 	VADDPS Y1, Y6, Y1
@@ -1899,7 +2977,7 @@ l115:
 	VADDPS Y4, Y6, Y4
 	VADDPS Y5, Y6, Y5
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l117
+	JE     l186
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Y0, Y0
@@ -1910,9 +2988,9 @@ l115:
 	VADDPS 160(SI), Y5, Y5
 	ADDQ   R12, SI
 
-l117:
+l186:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l118
+	JE     l187
 	VMAXPS Y0, Y6, Y0
 	VMAXPS Y1, Y6, Y1
 	VMAXPS Y2, Y6, Y2
@@ -1920,7 +2998,7 @@ l117:
 	VMAXPS Y4, Y6, Y4
 	VMAXPS Y5, Y6, Y5
 
-l118:
+l187:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Y0, (DI)
@@ -1933,16 +3011,16 @@ l118:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l113
+	JGE     l182
 
-l114:
+l183:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l112:
+l181:
 	CMPQ tile_vectors+0(AX), $0x05
-	JNE  l119
+	JNE  l188
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -1954,9 +3032,9 @@ l112:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l121
+	JL   l190
 
-l120:
+l189:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Y0
@@ -1967,9 +3045,9 @@ l120:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l122
+	JZ      l191
 
-l123:
+l192:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Y5
 	IMULQ        R11, R13
@@ -1981,9 +3059,9 @@ l123:
 	VFMADD231PS  128(R13), Y5, Y4
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l123
+	JNZ          l192
 
-l122:
+l191:
 	VXORPS Y5, Y5, Y5
 	VADDPS Y0, Y5, Y0
 	VADDPS Y1, Y5, Y1
@@ -1991,7 +3069,7 @@ l122:
 	VADDPS Y3, Y5, Y3
 	VADDPS Y4, Y5, Y4
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l124
+	JE     l193
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Y0, Y0
@@ -2001,16 +3079,16 @@ l122:
 	VADDPS 128(SI), Y4, Y4
 	ADDQ   R12, SI
 
-l124:
+l193:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l125
+	JE     l194
 	VMAXPS Y0, Y5, Y0
 	VMAXPS Y1, Y5, Y1
 	VMAXPS Y2, Y5, Y2
 	VMAXPS Y3, Y5, Y3
 	VMAXPS Y4, Y5, Y4
 
-l125:
+l194:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Y0, (DI)
@@ -2022,16 +3100,16 @@ l125:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l120
+	JGE     l189
 
-l121:
+l190:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l119:
+l188:
 	CMPQ tile_vectors+0(AX), $0x04
-	JNE  l126
+	JNE  l195
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -2043,9 +3121,9 @@ l119:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l128
+	JL   l197
 
-l127:
+l196:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Y0
@@ -2055,9 +3133,9 @@ l127:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l129
+	JZ      l198
 
-l130:
+l199:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Y4
 	IMULQ        R11, R13
@@ -2068,16 +3146,16 @@ l130:
 	VFMADD231PS  96(R13), Y4, Y3
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l130
+	JNZ          l199
 
-l129:
+l198:
 	VXORPS Y4, Y4, Y4
 	VADDPS Y0, Y4, Y0
 	VADDPS Y1, Y4, Y1
 	VADDPS Y2, Y4, Y2
 	VADDPS Y3, Y4, Y3
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l131
+	JE     l200
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Y0, Y0
@@ -2086,15 +3164,15 @@ l129:
 	VADDPS 96(SI), Y3, Y3
 	ADDQ   R12, SI
 
-l131:
+l200:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l132
+	JE     l201
 	VMAXPS Y0, Y4, Y0
 	VMAXPS Y1, Y4, Y1
 	VMAXPS Y2, Y4, Y2
 	VMAXPS Y3, Y4, Y3
 
-l132:
+l201:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Y0, (DI)
@@ -2105,16 +3183,16 @@ l132:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l127
+	JGE     l196
 
-l128:
+l197:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l126:
+l195:
 	CMPQ tile_vectors+0(AX), $0x03
-	JNE  l133
+	JNE  l202
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -2126,9 +3204,9 @@ l126:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l135
+	JL   l204
 
-l134:
+l203:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Y0
@@ -2137,9 +3215,9 @@ l134:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l136
+	JZ      l205
 
-l137:
+l206:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Y3
 	IMULQ        R11, R13
@@ -2149,15 +3227,15 @@ l137:
 	VFMADD231PS  64(R13), Y3, Y2
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l137
+	JNZ          l206
 
-l136:
+l205:
 	VXORPS Y3, Y3, Y3
 	VADDPS Y0, Y3, Y0
 	VADDPS Y1, Y3, Y1
 	VADDPS Y2, Y3, Y2
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l138
+	JE     l207
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Y0, Y0
@@ -2165,14 +3243,14 @@ l136:
 	VADDPS 64(SI), Y2, Y2
 	ADDQ   R12, SI
 
-l138:
+l207:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l139
+	JE     l208
 	VMAXPS Y0, Y3, Y0
 	VMAXPS Y1, Y3, Y1
 	VMAXPS Y2, Y3, Y2
 
-l139:
+l208:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Y0, (DI)
@@ -2182,16 +3260,16 @@ l139:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l134
+	JGE     l203
 
-l135:
+l204:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l133:
+l202:
 	CMPQ tile_vectors+0(AX), $0x02
-	JNE  l140
+	JNE  l209
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -2203,9 +3281,9 @@ l133:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l142
+	JL   l211
 
-l141:
+l210:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Y0
@@ -2213,9 +3291,9 @@ l141:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l143
+	JZ      l212
 
-l144:
+l213:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Y2
 	IMULQ        R11, R13
@@ -2224,27 +3302,27 @@ l144:
 	VFMADD231PS  32(R13), Y2, Y1
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l144
+	JNZ          l213
 
-l143:
+l212:
 	VXORPS Y2, Y2, Y2
 	VADDPS Y0, Y2, Y0
 	VADDPS Y1, Y2, Y1
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l145
+	JE     l214
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Y0, Y0
 	VADDPS 32(SI), Y1, Y1
 	ADDQ   R12, SI
 
-l145:
+l214:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l146
+	JE     l215
 	VMAXPS Y0, Y2, Y0
 	VMAXPS Y1, Y2, Y1
 
-l146:
+l215:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Y0, (DI)
@@ -2253,16 +3331,16 @@ l146:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l141
+	JGE     l210
 
-l142:
+l211:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l140:
+l209:
 	CMPQ tile_vectors+0(AX), $0x01
-	JNE  l147
+	JNE  l216
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -2274,18 +3352,18 @@ l140:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l149
+	JL   l218
 
-l148:
+l217:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Y0
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l150
+	JZ      l219
 
-l151:
+l220:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Y1
 	IMULQ        R11, R13
@@ -2293,24 +3371,24 @@ l151:
 	VFMADD231PS  (R13), Y1, Y0
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l151
+	JNZ          l220
 
-l150:
+l219:
 	VXORPS Y1, Y1, Y1
 	VADDPS Y0, Y1, Y0
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l152
+	JE     l221
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Y0, Y0
 	ADDQ   R12, SI
 
-l152:
+l221:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l153
+	JE     l222
 	VMAXPS Y0, Y1, Y0
 
-l153:
+l222:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Y0, (DI)
@@ -2318,14 +3396,2282 @@ l153:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l148
+	JGE     l217
 
-l149:
+l218:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l147:
+l216:
+	VZEROUPPER
+	RET
+
+// func indexedDenseAVX2(args *struct{})
+// Requires: AVX, FMA3
+TEXT ·indexedDenseAVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	CMPQ indexed_vectors+0(AX), $0x03
+	JNE  l223
+	SUBQ $0x04, indexed_rows+0(AX)
+	JL   l225
+
+l224:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l227
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS (CX), Y3
+	VMOVUPS 32(CX), Y4
+	VMOVUPS 64(CX), Y5
+	VMOVUPS (CX), Y6
+	VMOVUPS 32(CX), Y7
+	VMOVUPS 64(CX), Y8
+	VMOVUPS (CX), Y9
+	VMOVUPS 32(CX), Y10
+	VMOVUPS 64(CX), Y11
+	JMP     l226
+
+l227:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 64(DX), Y2
+	MOVLQSX 4(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y3
+	VMOVUPS 32(DX), Y4
+	VMOVUPS 64(DX), Y5
+	MOVLQSX 8(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y6
+	VMOVUPS 32(DX), Y7
+	VMOVUPS 64(DX), Y8
+	MOVLQSX 12(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Y9
+	VMOVUPS 32(CX), Y10
+	VMOVUPS 64(CX), Y11
+
+l226:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    indexed_a+0(AX), BX
+	MOVLQSX 8(CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX 12(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), DI
+	MOVQ    indexed_aCols+0(AX), R8
+	MOVQ    indexed_bRows+0(AX), R9
+	MOVQ    indexed_b+0(AX), R10
+	LEAQ    (R8)(DI*4), R8
+	LEAQ    (R9)(DI*4), R9
+	NEGQ    DI
+
+l228:
+	MOVLQSX      (R9)(DI*4), R11
+	VMOVUPS      (R10)(R11*4), Y12
+	VMOVUPS      32(R10)(R11*4), Y13
+	VMOVUPS      64(R10)(R11*4), Y14
+	MOVLQSX      (R8)(DI*4), R11
+	VBROADCASTSS (DX)(R11*4), Y15
+	VFMADD231PS  Y12, Y15, Y0
+	VFMADD231PS  Y13, Y15, Y1
+	VFMADD231PS  Y14, Y15, Y2
+	VBROADCASTSS (BX)(R11*4), Y15
+	VFMADD231PS  Y12, Y15, Y3
+	VFMADD231PS  Y13, Y15, Y4
+	VFMADD231PS  Y14, Y15, Y5
+	VBROADCASTSS (SI)(R11*4), Y15
+	VFMADD231PS  Y12, Y15, Y6
+	VFMADD231PS  Y13, Y15, Y7
+	VFMADD231PS  Y14, Y15, Y8
+	VBROADCASTSS (CX)(R11*4), Y15
+	VFMADD231PS  Y12, Y15, Y9
+	VFMADD231PS  Y13, Y15, Y10
+	VFMADD231PS  Y14, Y15, Y11
+	INCQ         DI
+	JNZ          l228
+	VXORPS       Y12, Y12, Y12
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y0, Y12, Y0
+	VMOVUPS      Y0, (DX)
+	VADDPS       Y1, Y12, Y1
+	VMOVUPS      Y1, 32(DX)
+	VADDPS       Y2, Y12, Y2
+	VMOVUPS      Y2, 64(DX)
+	MOVLQSX      4(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y3, Y12, Y3
+	VMOVUPS      Y3, (DX)
+	VADDPS       Y4, Y12, Y4
+	VMOVUPS      Y4, 32(DX)
+	VADDPS       Y5, Y12, Y5
+	VMOVUPS      Y5, 64(DX)
+	MOVLQSX      8(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y6, Y12, Y6
+	VMOVUPS      Y6, (DX)
+	VADDPS       Y7, Y12, Y7
+	VMOVUPS      Y7, 32(DX)
+	VADDPS       Y8, Y12, Y8
+	VMOVUPS      Y8, 64(DX)
+	MOVLQSX      12(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Y9, Y12, Y9
+	VMOVUPS      Y9, (CX)
+	VADDPS       Y10, Y12, Y10
+	VMOVUPS      Y10, 32(CX)
+	VADDPS       Y11, Y12, Y11
+	VMOVUPS      Y11, 64(CX)
+	ADDQ         $0x10, indexed_aRows+0(AX)
+	ADDQ         $0x10, indexed_cRows+0(AX)
+	SUBQ         $0x04, indexed_rows+0(AX)
+	JGE          l224
+
+l225:
+	ADDQ $0x04, indexed_rows+0(AX)
+	SUBQ $0x02, indexed_rows+0(AX)
+	JL   l230
+
+l229:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l232
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS (CX), Y3
+	VMOVUPS 32(CX), Y4
+	VMOVUPS 64(CX), Y5
+	JMP     l231
+
+l232:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	VMOVUPS 64(DX), Y2
+	MOVLQSX 4(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Y3
+	VMOVUPS 32(CX), Y4
+	VMOVUPS 64(CX), Y5
+
+l231:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), BX
+	MOVQ    indexed_aCols+0(AX), SI
+	MOVQ    indexed_bRows+0(AX), DI
+	MOVQ    indexed_b+0(AX), R8
+	LEAQ    (SI)(BX*4), SI
+	LEAQ    (DI)(BX*4), DI
+	NEGQ    BX
+
+l233:
+	MOVLQSX      (DI)(BX*4), R9
+	VMOVUPS      (R8)(R9*4), Y6
+	VMOVUPS      32(R8)(R9*4), Y7
+	VMOVUPS      64(R8)(R9*4), Y8
+	MOVLQSX      (SI)(BX*4), R9
+	VBROADCASTSS (DX)(R9*4), Y9
+	VFMADD231PS  Y6, Y9, Y0
+	VFMADD231PS  Y7, Y9, Y1
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS (CX)(R9*4), Y9
+	VFMADD231PS  Y6, Y9, Y3
+	VFMADD231PS  Y7, Y9, Y4
+	VFMADD231PS  Y8, Y9, Y5
+	INCQ         BX
+	JNZ          l233
+	VXORPS       Y6, Y6, Y6
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y0, Y6, Y0
+	VMOVUPS      Y0, (DX)
+	VADDPS       Y1, Y6, Y1
+	VMOVUPS      Y1, 32(DX)
+	VADDPS       Y2, Y6, Y2
+	VMOVUPS      Y2, 64(DX)
+	MOVLQSX      4(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Y3, Y6, Y3
+	VMOVUPS      Y3, (CX)
+	VADDPS       Y4, Y6, Y4
+	VMOVUPS      Y4, 32(CX)
+	VADDPS       Y5, Y6, Y5
+	VMOVUPS      Y5, 64(CX)
+	ADDQ         $0x08, indexed_aRows+0(AX)
+	ADDQ         $0x08, indexed_cRows+0(AX)
+	SUBQ         $0x02, indexed_rows+0(AX)
+	JGE          l229
+
+l230:
+	ADDQ $0x02, indexed_rows+0(AX)
+	SUBQ $0x01, indexed_rows+0(AX)
+	JL   l235
+
+l234:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l237
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	JMP     l236
+
+l237:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+
+l236:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), DX
+	MOVQ    indexed_aCols+0(AX), BX
+	MOVQ    indexed_bRows+0(AX), SI
+	MOVQ    indexed_b+0(AX), DI
+	LEAQ    (BX)(DX*4), BX
+	LEAQ    (SI)(DX*4), SI
+	NEGQ    DX
+
+l238:
+	MOVLQSX      (SI)(DX*4), R8
+	VMOVUPS      (DI)(R8*4), Y3
+	VMOVUPS      32(DI)(R8*4), Y4
+	VMOVUPS      64(DI)(R8*4), Y5
+	MOVLQSX      (BX)(DX*4), R8
+	VBROADCASTSS (CX)(R8*4), Y6
+	VFMADD231PS  Y3, Y6, Y0
+	VFMADD231PS  Y4, Y6, Y1
+	VFMADD231PS  Y5, Y6, Y2
+	INCQ         DX
+	JNZ          l238
+	VXORPS       Y3, Y3, Y3
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Y0, Y3, Y0
+	VMOVUPS      Y0, (CX)
+	VADDPS       Y1, Y3, Y1
+	VMOVUPS      Y1, 32(CX)
+	VADDPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 64(CX)
+	ADDQ         $0x04, indexed_aRows+0(AX)
+	ADDQ         $0x04, indexed_cRows+0(AX)
+	SUBQ         $0x01, indexed_rows+0(AX)
+	JGE          l234
+
+l235:
+	ADDQ $0x01, indexed_rows+0(AX)
+	VZEROUPPER
+	RET
+
+l223:
+	CMPQ indexed_vectors+0(AX), $0x02
+	JNE  l239
+	SUBQ $0x06, indexed_rows+0(AX)
+	JL   l241
+
+l240:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l243
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	VMOVUPS (CX), Y4
+	VMOVUPS 32(CX), Y5
+	VMOVUPS (CX), Y6
+	VMOVUPS 32(CX), Y7
+	VMOVUPS (CX), Y8
+	VMOVUPS 32(CX), Y9
+	VMOVUPS (CX), Y10
+	VMOVUPS 32(CX), Y11
+	JMP     l242
+
+l243:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	MOVLQSX 4(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y2
+	VMOVUPS 32(DX), Y3
+	MOVLQSX 8(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y4
+	VMOVUPS 32(DX), Y5
+	MOVLQSX 12(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y6
+	VMOVUPS 32(DX), Y7
+	MOVLQSX 16(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y8
+	VMOVUPS 32(DX), Y9
+	MOVLQSX 20(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Y10
+	VMOVUPS 32(CX), Y11
+
+l242:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    indexed_a+0(AX), BX
+	MOVLQSX 8(CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX 12(CX), DI
+	SHLQ    $0x02, DI
+	ADDQ    indexed_a+0(AX), DI
+	MOVLQSX 16(CX), R8
+	SHLQ    $0x02, R8
+	ADDQ    indexed_a+0(AX), R8
+	MOVLQSX 20(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), R9
+	MOVQ    indexed_aCols+0(AX), R10
+	MOVQ    indexed_bRows+0(AX), R11
+	MOVQ    indexed_b+0(AX), R12
+	LEAQ    (R10)(R9*4), R10
+	LEAQ    (R11)(R9*4), R11
+	NEGQ    R9
+
+l244:
+	MOVLQSX      (R11)(R9*4), R13
+	VMOVUPS      (R12)(R13*4), Y12
+	VMOVUPS      32(R12)(R13*4), Y13
+	MOVLQSX      (R10)(R9*4), R13
+	VBROADCASTSS (DX)(R13*4), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (BX)(R13*4), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (SI)(R13*4), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (DI)(R13*4), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R8)(R13*4), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (CX)(R13*4), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	INCQ         R9
+	JNZ          l244
+	VXORPS       Y12, Y12, Y12
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y0, Y12, Y0
+	VMOVUPS      Y0, (DX)
+	VADDPS       Y1, Y12, Y1
+	VMOVUPS      Y1, 32(DX)
+	MOVLQSX      4(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y2, Y12, Y2
+	VMOVUPS      Y2, (DX)
+	VADDPS       Y3, Y12, Y3
+	VMOVUPS      Y3, 32(DX)
+	MOVLQSX      8(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y4, Y12, Y4
+	VMOVUPS      Y4, (DX)
+	VADDPS       Y5, Y12, Y5
+	VMOVUPS      Y5, 32(DX)
+	MOVLQSX      12(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y6, Y12, Y6
+	VMOVUPS      Y6, (DX)
+	VADDPS       Y7, Y12, Y7
+	VMOVUPS      Y7, 32(DX)
+	MOVLQSX      16(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y8, Y12, Y8
+	VMOVUPS      Y8, (DX)
+	VADDPS       Y9, Y12, Y9
+	VMOVUPS      Y9, 32(DX)
+	MOVLQSX      20(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Y10, Y12, Y10
+	VMOVUPS      Y10, (CX)
+	VADDPS       Y11, Y12, Y11
+	VMOVUPS      Y11, 32(CX)
+	ADDQ         $0x18, indexed_aRows+0(AX)
+	ADDQ         $0x18, indexed_cRows+0(AX)
+	SUBQ         $0x06, indexed_rows+0(AX)
+	JGE          l240
+
+l241:
+	ADDQ $0x06, indexed_rows+0(AX)
+	SUBQ $0x04, indexed_rows+0(AX)
+	JL   l246
+
+l245:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l248
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	VMOVUPS (CX), Y4
+	VMOVUPS 32(CX), Y5
+	VMOVUPS (CX), Y6
+	VMOVUPS 32(CX), Y7
+	JMP     l247
+
+l248:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	MOVLQSX 4(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y2
+	VMOVUPS 32(DX), Y3
+	MOVLQSX 8(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y4
+	VMOVUPS 32(DX), Y5
+	MOVLQSX 12(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Y6
+	VMOVUPS 32(CX), Y7
+
+l247:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    indexed_a+0(AX), BX
+	MOVLQSX 8(CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX 12(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), DI
+	MOVQ    indexed_aCols+0(AX), R8
+	MOVQ    indexed_bRows+0(AX), R9
+	MOVQ    indexed_b+0(AX), R10
+	LEAQ    (R8)(DI*4), R8
+	LEAQ    (R9)(DI*4), R9
+	NEGQ    DI
+
+l249:
+	MOVLQSX      (R9)(DI*4), R11
+	VMOVUPS      (R10)(R11*4), Y8
+	VMOVUPS      32(R10)(R11*4), Y9
+	MOVLQSX      (R8)(DI*4), R11
+	VBROADCASTSS (DX)(R11*4), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (BX)(R11*4), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (SI)(R11*4), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (CX)(R11*4), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	INCQ         DI
+	JNZ          l249
+	VXORPS       Y8, Y8, Y8
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (DX)
+	VADDPS       Y1, Y8, Y1
+	VMOVUPS      Y1, 32(DX)
+	MOVLQSX      4(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y2, Y8, Y2
+	VMOVUPS      Y2, (DX)
+	VADDPS       Y3, Y8, Y3
+	VMOVUPS      Y3, 32(DX)
+	MOVLQSX      8(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y4, Y8, Y4
+	VMOVUPS      Y4, (DX)
+	VADDPS       Y5, Y8, Y5
+	VMOVUPS      Y5, 32(DX)
+	MOVLQSX      12(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Y6, Y8, Y6
+	VMOVUPS      Y6, (CX)
+	VADDPS       Y7, Y8, Y7
+	VMOVUPS      Y7, 32(CX)
+	ADDQ         $0x10, indexed_aRows+0(AX)
+	ADDQ         $0x10, indexed_cRows+0(AX)
+	SUBQ         $0x04, indexed_rows+0(AX)
+	JGE          l245
+
+l246:
+	ADDQ $0x04, indexed_rows+0(AX)
+	SUBQ $0x02, indexed_rows+0(AX)
+	JL   l251
+
+l250:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l253
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+	JMP     l252
+
+l253:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y0
+	VMOVUPS 32(DX), Y1
+	MOVLQSX 4(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Y2
+	VMOVUPS 32(CX), Y3
+
+l252:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), BX
+	MOVQ    indexed_aCols+0(AX), SI
+	MOVQ    indexed_bRows+0(AX), DI
+	MOVQ    indexed_b+0(AX), R8
+	LEAQ    (SI)(BX*4), SI
+	LEAQ    (DI)(BX*4), DI
+	NEGQ    BX
+
+l254:
+	MOVLQSX      (DI)(BX*4), R9
+	VMOVUPS      (R8)(R9*4), Y4
+	VMOVUPS      32(R8)(R9*4), Y5
+	MOVLQSX      (SI)(BX*4), R9
+	VBROADCASTSS (DX)(R9*4), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VBROADCASTSS (CX)(R9*4), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	INCQ         BX
+	JNZ          l254
+	VXORPS       Y4, Y4, Y4
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y0, Y4, Y0
+	VMOVUPS      Y0, (DX)
+	VADDPS       Y1, Y4, Y1
+	VMOVUPS      Y1, 32(DX)
+	MOVLQSX      4(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Y2, Y4, Y2
+	VMOVUPS      Y2, (CX)
+	VADDPS       Y3, Y4, Y3
+	VMOVUPS      Y3, 32(CX)
+	ADDQ         $0x08, indexed_aRows+0(AX)
+	ADDQ         $0x08, indexed_cRows+0(AX)
+	SUBQ         $0x02, indexed_rows+0(AX)
+	JGE          l250
+
+l251:
+	ADDQ $0x02, indexed_rows+0(AX)
+	SUBQ $0x01, indexed_rows+0(AX)
+	JL   l256
+
+l255:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l258
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	JMP     l257
+
+l258:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+
+l257:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), DX
+	MOVQ    indexed_aCols+0(AX), BX
+	MOVQ    indexed_bRows+0(AX), SI
+	MOVQ    indexed_b+0(AX), DI
+	LEAQ    (BX)(DX*4), BX
+	LEAQ    (SI)(DX*4), SI
+	NEGQ    DX
+
+l259:
+	MOVLQSX      (SI)(DX*4), R8
+	VMOVUPS      (DI)(R8*4), Y2
+	VMOVUPS      32(DI)(R8*4), Y3
+	MOVLQSX      (BX)(DX*4), R8
+	VBROADCASTSS (CX)(R8*4), Y4
+	VFMADD231PS  Y2, Y4, Y0
+	VFMADD231PS  Y3, Y4, Y1
+	INCQ         DX
+	JNZ          l259
+	VXORPS       Y2, Y2, Y2
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Y0, Y2, Y0
+	VMOVUPS      Y0, (CX)
+	VADDPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 32(CX)
+	ADDQ         $0x04, indexed_aRows+0(AX)
+	ADDQ         $0x04, indexed_cRows+0(AX)
+	SUBQ         $0x01, indexed_rows+0(AX)
+	JGE          l255
+
+l256:
+	ADDQ $0x01, indexed_rows+0(AX)
+	VZEROUPPER
+	RET
+
+l239:
+	CMPQ indexed_vectors+0(AX), $0x01
+	JNE  l260
+	SUBQ $0x08, indexed_rows+0(AX)
+	JL   l262
+
+l261:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l264
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS (CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS (CX), Y3
+	VMOVUPS (CX), Y4
+	VMOVUPS (CX), Y5
+	VMOVUPS (CX), Y6
+	VMOVUPS (CX), Y7
+	JMP     l263
+
+l264:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y0
+	MOVLQSX 4(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y1
+	MOVLQSX 8(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y2
+	MOVLQSX 12(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y3
+	MOVLQSX 16(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y4
+	MOVLQSX 20(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y5
+	MOVLQSX 24(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y6
+	MOVLQSX 28(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Y7
+
+l263:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    indexed_a+0(AX), BX
+	MOVLQSX 8(CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX 12(CX), DI
+	SHLQ    $0x02, DI
+	ADDQ    indexed_a+0(AX), DI
+	MOVLQSX 16(CX), R8
+	SHLQ    $0x02, R8
+	ADDQ    indexed_a+0(AX), R8
+	MOVLQSX 20(CX), R9
+	SHLQ    $0x02, R9
+	ADDQ    indexed_a+0(AX), R9
+	MOVLQSX 24(CX), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_a+0(AX), R10
+	MOVLQSX 28(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), R11
+	MOVQ    indexed_aCols+0(AX), R12
+	MOVQ    indexed_bRows+0(AX), R13
+	MOVQ    indexed_b+0(AX), R14
+	LEAQ    (R12)(R11*4), R12
+	LEAQ    (R13)(R11*4), R13
+	NEGQ    R11
+
+l265:
+	MOVLQSX      (R13)(R11*4), R15
+	VMOVUPS      (R14)(R15*4), Y8
+	MOVLQSX      (R12)(R11*4), R15
+	VBROADCASTSS (DX)(R15*4), Y9
+	VFMADD231PS  Y8, Y9, Y0
+	VBROADCASTSS (BX)(R15*4), Y9
+	VFMADD231PS  Y8, Y9, Y1
+	VBROADCASTSS (SI)(R15*4), Y9
+	VFMADD231PS  Y8, Y9, Y2
+	VBROADCASTSS (DI)(R15*4), Y9
+	VFMADD231PS  Y8, Y9, Y3
+	VBROADCASTSS (R8)(R15*4), Y9
+	VFMADD231PS  Y8, Y9, Y4
+	VBROADCASTSS (R9)(R15*4), Y9
+	VFMADD231PS  Y8, Y9, Y5
+	VBROADCASTSS (R10)(R15*4), Y9
+	VFMADD231PS  Y8, Y9, Y6
+	VBROADCASTSS (CX)(R15*4), Y9
+	VFMADD231PS  Y8, Y9, Y7
+	INCQ         R11
+	JNZ          l265
+	VXORPS       Y8, Y8, Y8
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (DX)
+	MOVLQSX      4(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y1, Y8, Y1
+	VMOVUPS      Y1, (DX)
+	MOVLQSX      8(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y2, Y8, Y2
+	VMOVUPS      Y2, (DX)
+	MOVLQSX      12(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y3, Y8, Y3
+	VMOVUPS      Y3, (DX)
+	MOVLQSX      16(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y4, Y8, Y4
+	VMOVUPS      Y4, (DX)
+	MOVLQSX      20(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y5, Y8, Y5
+	VMOVUPS      Y5, (DX)
+	MOVLQSX      24(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y6, Y8, Y6
+	VMOVUPS      Y6, (DX)
+	MOVLQSX      28(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Y7, Y8, Y7
+	VMOVUPS      Y7, (CX)
+	ADDQ         $0x20, indexed_aRows+0(AX)
+	ADDQ         $0x20, indexed_cRows+0(AX)
+	SUBQ         $0x08, indexed_rows+0(AX)
+	JGE          l261
+
+l262:
+	ADDQ $0x08, indexed_rows+0(AX)
+	SUBQ $0x04, indexed_rows+0(AX)
+	JL   l267
+
+l266:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l269
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS (CX), Y1
+	VMOVUPS (CX), Y2
+	VMOVUPS (CX), Y3
+	JMP     l268
+
+l269:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y0
+	MOVLQSX 4(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y1
+	MOVLQSX 8(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y2
+	MOVLQSX 12(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Y3
+
+l268:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    indexed_a+0(AX), BX
+	MOVLQSX 8(CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX 12(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), DI
+	MOVQ    indexed_aCols+0(AX), R8
+	MOVQ    indexed_bRows+0(AX), R9
+	MOVQ    indexed_b+0(AX), R10
+	LEAQ    (R8)(DI*4), R8
+	LEAQ    (R9)(DI*4), R9
+	NEGQ    DI
+
+l270:
+	MOVLQSX      (R9)(DI*4), R11
+	VMOVUPS      (R10)(R11*4), Y4
+	MOVLQSX      (R8)(DI*4), R11
+	VBROADCASTSS (DX)(R11*4), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS (BX)(R11*4), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS (SI)(R11*4), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS (CX)(R11*4), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	INCQ         DI
+	JNZ          l270
+	VXORPS       Y4, Y4, Y4
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y0, Y4, Y0
+	VMOVUPS      Y0, (DX)
+	MOVLQSX      4(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y1, Y4, Y1
+	VMOVUPS      Y1, (DX)
+	MOVLQSX      8(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y2, Y4, Y2
+	VMOVUPS      Y2, (DX)
+	MOVLQSX      12(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Y3, Y4, Y3
+	VMOVUPS      Y3, (CX)
+	ADDQ         $0x10, indexed_aRows+0(AX)
+	ADDQ         $0x10, indexed_cRows+0(AX)
+	SUBQ         $0x04, indexed_rows+0(AX)
+	JGE          l266
+
+l267:
+	ADDQ $0x04, indexed_rows+0(AX)
+	SUBQ $0x02, indexed_rows+0(AX)
+	JL   l272
+
+l271:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l274
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS (CX), Y1
+	JMP     l273
+
+l274:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Y0
+	MOVLQSX 4(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Y1
+
+l273:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), BX
+	MOVQ    indexed_aCols+0(AX), SI
+	MOVQ    indexed_bRows+0(AX), DI
+	MOVQ    indexed_b+0(AX), R8
+	LEAQ    (SI)(BX*4), SI
+	LEAQ    (DI)(BX*4), DI
+	NEGQ    BX
+
+l275:
+	MOVLQSX      (DI)(BX*4), R9
+	VMOVUPS      (R8)(R9*4), Y2
+	MOVLQSX      (SI)(BX*4), R9
+	VBROADCASTSS (DX)(R9*4), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS (CX)(R9*4), Y3
+	VFMADD231PS  Y2, Y3, Y1
+	INCQ         BX
+	JNZ          l275
+	VXORPS       Y2, Y2, Y2
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Y0, Y2, Y0
+	VMOVUPS      Y0, (DX)
+	MOVLQSX      4(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Y1, Y2, Y1
+	VMOVUPS      Y1, (CX)
+	ADDQ         $0x08, indexed_aRows+0(AX)
+	ADDQ         $0x08, indexed_cRows+0(AX)
+	SUBQ         $0x02, indexed_rows+0(AX)
+	JGE          l271
+
+l272:
+	ADDQ $0x02, indexed_rows+0(AX)
+	SUBQ $0x01, indexed_rows+0(AX)
+	JL   l277
+
+l276:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l279
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Y0
+	JMP     l278
+
+l279:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Y0
+
+l278:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), DX
+	MOVQ    indexed_aCols+0(AX), BX
+	MOVQ    indexed_bRows+0(AX), SI
+	MOVQ    indexed_b+0(AX), DI
+	LEAQ    (BX)(DX*4), BX
+	LEAQ    (SI)(DX*4), SI
+	NEGQ    DX
+
+l280:
+	MOVLQSX      (SI)(DX*4), R8
+	VMOVUPS      (DI)(R8*4), Y1
+	MOVLQSX      (BX)(DX*4), R8
+	VBROADCASTSS (CX)(R8*4), Y2
+	VFMADD231PS  Y1, Y2, Y0
+	INCQ         DX
+	JNZ          l280
+	VXORPS       Y1, Y1, Y1
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (CX)
+	ADDQ         $0x04, indexed_aRows+0(AX)
+	ADDQ         $0x04, indexed_cRows+0(AX)
+	SUBQ         $0x01, indexed_rows+0(AX)
+	JGE          l276
+
+l277:
+	ADDQ $0x01, indexed_rows+0(AX)
+	VZEROUPPER
+	RET
+
+l260:
+	VZEROUPPER
+	RET
+
+// func indexedSparseAVX2(args *struct{})
+// Requires: AVX, BMI, FMA3
+TEXT ·indexedSparseAVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	CMPQ indexed_vectors+0(AX), $0x0e
+	JNE  l281
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l283
+
+l282:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l284
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Y0
+	VMOVUPS 32(R10), Y1
+	VMOVUPS 64(R10), Y2
+	VMOVUPS 96(R10), Y3
+	VMOVUPS 128(R10), Y4
+	VMOVUPS 160(R10), Y5
+	VMOVUPS 192(R10), Y6
+	VMOVUPS 224(R10), Y7
+	VMOVUPS 256(R10), Y8
+	VMOVUPS 288(R10), Y9
+	VMOVUPS 320(R10), Y10
+	VMOVUPS 352(R10), Y11
+	VMOVUPS 384(R10), Y12
+	VMOVUPS 416(R10), Y13
+
+l285:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Y14
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Y14, Y0
+	VFMADD231PS  32(R10), Y14, Y1
+	VFMADD231PS  64(R10), Y14, Y2
+	VFMADD231PS  96(R10), Y14, Y3
+	VFMADD231PS  128(R10), Y14, Y4
+	VFMADD231PS  160(R10), Y14, Y5
+	VFMADD231PS  192(R10), Y14, Y6
+	VFMADD231PS  224(R10), Y14, Y7
+	VFMADD231PS  256(R10), Y14, Y8
+	VFMADD231PS  288(R10), Y14, Y9
+	VFMADD231PS  320(R10), Y14, Y10
+	VFMADD231PS  352(R10), Y14, Y11
+	VFMADD231PS  384(R10), Y14, Y12
+	VFMADD231PS  416(R10), Y14, Y13
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l285
+	VXORPS       Y14, Y14, Y14
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Y0, Y14, Y0
+	VMOVUPS      Y0, (R9)
+	VADDPS       Y1, Y14, Y1
+	VMOVUPS      Y1, 32(R9)
+	VADDPS       Y2, Y14, Y2
+	VMOVUPS      Y2, 64(R9)
+	VADDPS       Y3, Y14, Y3
+	VMOVUPS      Y3, 96(R9)
+	VADDPS       Y4, Y14, Y4
+	VMOVUPS      Y4, 128(R9)
+	VADDPS       Y5, Y14, Y5
+	VMOVUPS      Y5, 160(R9)
+	VADDPS       Y6, Y14, Y6
+	VMOVUPS      Y6, 192(R9)
+	VADDPS       Y7, Y14, Y7
+	VMOVUPS      Y7, 224(R9)
+	VADDPS       Y8, Y14, Y8
+	VMOVUPS      Y8, 256(R9)
+	VADDPS       Y9, Y14, Y9
+	VMOVUPS      Y9, 288(R9)
+	VADDPS       Y10, Y14, Y10
+	VMOVUPS      Y10, 320(R9)
+	VADDPS       Y11, Y14, Y11
+	VMOVUPS      Y11, 352(R9)
+	VADDPS       Y12, Y14, Y12
+	VMOVUPS      Y12, 384(R9)
+	VADDPS       Y13, Y14, Y13
+	VMOVUPS      Y13, 416(R9)
+
+l284:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l282
+
+l283:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l281:
+	CMPQ indexed_vectors+0(AX), $0x0d
+	JNE  l286
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l288
+
+l287:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l289
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Y0
+	VMOVUPS 32(R10), Y1
+	VMOVUPS 64(R10), Y2
+	VMOVUPS 96(R10), Y3
+	VMOVUPS 128(R10), Y4
+	VMOVUPS 160(R10), Y5
+	VMOVUPS 192(R10), Y6
+	VMOVUPS 224(R10), Y7
+	VMOVUPS 256(R10), Y8
+	VMOVUPS 288(R10), Y9
+	VMOVUPS 320(R10), Y10
+	VMOVUPS 352(R10), Y11
+	VMOVUPS 384(R10), Y12
+
+l290:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Y13
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Y13, Y0
+	VFMADD231PS  32(R10), Y13, Y1
+	VFMADD231PS  64(R10), Y13, Y2
+	VFMADD231PS  96(R10), Y13, Y3
+	VFMADD231PS  128(R10), Y13, Y4
+	VFMADD231PS  160(R10), Y13, Y5
+	VFMADD231PS  192(R10), Y13, Y6
+	VFMADD231PS  224(R10), Y13, Y7
+	VFMADD231PS  256(R10), Y13, Y8
+	VFMADD231PS  288(R10), Y13, Y9
+	VFMADD231PS  320(R10), Y13, Y10
+	VFMADD231PS  352(R10), Y13, Y11
+	VFMADD231PS  384(R10), Y13, Y12
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l290
+	VXORPS       Y13, Y13, Y13
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Y0, Y13, Y0
+	VMOVUPS      Y0, (R9)
+	VADDPS       Y1, Y13, Y1
+	VMOVUPS      Y1, 32(R9)
+	VADDPS       Y2, Y13, Y2
+	VMOVUPS      Y2, 64(R9)
+	VADDPS       Y3, Y13, Y3
+	VMOVUPS      Y3, 96(R9)
+	VADDPS       Y4, Y13, Y4
+	VMOVUPS      Y4, 128(R9)
+	VADDPS       Y5, Y13, Y5
+	VMOVUPS      Y5, 160(R9)
+	VADDPS       Y6, Y13, Y6
+	VMOVUPS      Y6, 192(R9)
+	VADDPS       Y7, Y13, Y7
+	VMOVUPS      Y7, 224(R9)
+	VADDPS       Y8, Y13, Y8
+	VMOVUPS      Y8, 256(R9)
+	VADDPS       Y9, Y13, Y9
+	VMOVUPS      Y9, 288(R9)
+	VADDPS       Y10, Y13, Y10
+	VMOVUPS      Y10, 320(R9)
+	VADDPS       Y11, Y13, Y11
+	VMOVUPS      Y11, 352(R9)
+	VADDPS       Y12, Y13, Y12
+	VMOVUPS      Y12, 384(R9)
+
+l289:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l287
+
+l288:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l286:
+	CMPQ indexed_vectors+0(AX), $0x0c
+	JNE  l291
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l293
+
+l292:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l294
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Y0
+	VMOVUPS 32(R10), Y1
+	VMOVUPS 64(R10), Y2
+	VMOVUPS 96(R10), Y3
+	VMOVUPS 128(R10), Y4
+	VMOVUPS 160(R10), Y5
+	VMOVUPS 192(R10), Y6
+	VMOVUPS 224(R10), Y7
+	VMOVUPS 256(R10), Y8
+	VMOVUPS 288(R10), Y9
+	VMOVUPS 320(R10), Y10
+	VMOVUPS 352(R10), Y11
+
+l295:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Y12
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Y12, Y0
+	VFMADD231PS  32(R10), Y12, Y1
+	VFMADD231PS  64(R10), Y12, Y2
+	VFMADD231PS  96(R10), Y12, Y3
+	VFMADD231PS  128(R10), Y12, Y4
+	VFMADD231PS  160(R10), Y12, Y5
+	VFMADD231PS  192(R10), Y12, Y6
+	VFMADD231PS  224(R10), Y12, Y7
+	VFMADD231PS  256(R10), Y12, Y8
+	VFMADD231PS  288(R10), Y12, Y9
+	VFMADD231PS  320(R10), Y12, Y10
+	VFMADD231PS  352(R10), Y12, Y11
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l295
+	VXORPS       Y12, Y12, Y12
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Y0, Y12, Y0
+	VMOVUPS      Y0, (R9)
+	VADDPS       Y1, Y12, Y1
+	VMOVUPS      Y1, 32(R9)
+	VADDPS       Y2, Y12, Y2
+	VMOVUPS      Y2, 64(R9)
+	VADDPS       Y3, Y12, Y3
+	VMOVUPS      Y3, 96(R9)
+	VADDPS       Y4, Y12, Y4
+	VMOVUPS      Y4, 128(R9)
+	VADDPS       Y5, Y12, Y5
+	VMOVUPS      Y5, 160(R9)
+	VADDPS       Y6, Y12, Y6
+	VMOVUPS      Y6, 192(R9)
+	VADDPS       Y7, Y12, Y7
+	VMOVUPS      Y7, 224(R9)
+	VADDPS       Y8, Y12, Y8
+	VMOVUPS      Y8, 256(R9)
+	VADDPS       Y9, Y12, Y9
+	VMOVUPS      Y9, 288(R9)
+	VADDPS       Y10, Y12, Y10
+	VMOVUPS      Y10, 320(R9)
+	VADDPS       Y11, Y12, Y11
+	VMOVUPS      Y11, 352(R9)
+
+l294:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l292
+
+l293:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l291:
+	CMPQ indexed_vectors+0(AX), $0x0b
+	JNE  l296
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l298
+
+l297:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l299
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Y0
+	VMOVUPS 32(R10), Y1
+	VMOVUPS 64(R10), Y2
+	VMOVUPS 96(R10), Y3
+	VMOVUPS 128(R10), Y4
+	VMOVUPS 160(R10), Y5
+	VMOVUPS 192(R10), Y6
+	VMOVUPS 224(R10), Y7
+	VMOVUPS 256(R10), Y8
+	VMOVUPS 288(R10), Y9
+	VMOVUPS 320(R10), Y10
+
+l300:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Y11
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Y11, Y0
+	VFMADD231PS  32(R10), Y11, Y1
+	VFMADD231PS  64(R10), Y11, Y2
+	VFMADD231PS  96(R10), Y11, Y3
+	VFMADD231PS  128(R10), Y11, Y4
+	VFMADD231PS  160(R10), Y11, Y5
+	VFMADD231PS  192(R10), Y11, Y6
+	VFMADD231PS  224(R10), Y11, Y7
+	VFMADD231PS  256(R10), Y11, Y8
+	VFMADD231PS  288(R10), Y11, Y9
+	VFMADD231PS  320(R10), Y11, Y10
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l300
+	VXORPS       Y11, Y11, Y11
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Y0, Y11, Y0
+	VMOVUPS      Y0, (R9)
+	VADDPS       Y1, Y11, Y1
+	VMOVUPS      Y1, 32(R9)
+	VADDPS       Y2, Y11, Y2
+	VMOVUPS      Y2, 64(R9)
+	VADDPS       Y3, Y11, Y3
+	VMOVUPS      Y3, 96(R9)
+	VADDPS       Y4, Y11, Y4
+	VMOVUPS      Y4, 128(R9)
+	VADDPS       Y5, Y11, Y5
+	VMOVUPS      Y5, 160(R9)
+	VADDPS       Y6, Y11, Y6
+	VMOVUPS      Y6, 192(R9)
+	VADDPS       Y7, Y11, Y7
+	VMOVUPS      Y7, 224(R9)
+	VADDPS       Y8, Y11, Y8
+	VMOVUPS      Y8, 256(R9)
+	VADDPS       Y9, Y11, Y9
+	VMOVUPS      Y9, 288(R9)
+	VADDPS       Y10, Y11, Y10
+	VMOVUPS      Y10, 320(R9)
+
+l299:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l297
+
+l298:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l296:
+	CMPQ indexed_vectors+0(AX), $0x0a
+	JNE  l301
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l303
+
+l302:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l304
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Y0
+	VMOVUPS 32(R10), Y1
+	VMOVUPS 64(R10), Y2
+	VMOVUPS 96(R10), Y3
+	VMOVUPS 128(R10), Y4
+	VMOVUPS 160(R10), Y5
+	VMOVUPS 192(R10), Y6
+	VMOVUPS 224(R10), Y7
+	VMOVUPS 256(R10), Y8
+	VMOVUPS 288(R10), Y9
+
+l305:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Y10
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Y10, Y0
+	VFMADD231PS  32(R10), Y10, Y1
+	VFMADD231PS  64(R10), Y10, Y2
+	VFMADD231PS  96(R10), Y10, Y3
+	VFMADD231PS  128(R10), Y10, Y4
+	VFMADD231PS  160(R10), Y10, Y5
+	VFMADD231PS  192(R10), Y10, Y6
+	VFMADD231PS  224(R10), Y10, Y7
+	VFMADD231PS  256(R10), Y10, Y8
+	VFMADD231PS  288(R10), Y10, Y9
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l305
+	VXORPS       Y10, Y10, Y10
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Y0, Y10, Y0
+	VMOVUPS      Y0, (R9)
+	VADDPS       Y1, Y10, Y1
+	VMOVUPS      Y1, 32(R9)
+	VADDPS       Y2, Y10, Y2
+	VMOVUPS      Y2, 64(R9)
+	VADDPS       Y3, Y10, Y3
+	VMOVUPS      Y3, 96(R9)
+	VADDPS       Y4, Y10, Y4
+	VMOVUPS      Y4, 128(R9)
+	VADDPS       Y5, Y10, Y5
+	VMOVUPS      Y5, 160(R9)
+	VADDPS       Y6, Y10, Y6
+	VMOVUPS      Y6, 192(R9)
+	VADDPS       Y7, Y10, Y7
+	VMOVUPS      Y7, 224(R9)
+	VADDPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 256(R9)
+	VADDPS       Y9, Y10, Y9
+	VMOVUPS      Y9, 288(R9)
+
+l304:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l302
+
+l303:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l301:
+	CMPQ indexed_vectors+0(AX), $0x09
+	JNE  l306
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l308
+
+l307:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l309
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Y0
+	VMOVUPS 32(R10), Y1
+	VMOVUPS 64(R10), Y2
+	VMOVUPS 96(R10), Y3
+	VMOVUPS 128(R10), Y4
+	VMOVUPS 160(R10), Y5
+	VMOVUPS 192(R10), Y6
+	VMOVUPS 224(R10), Y7
+	VMOVUPS 256(R10), Y8
+
+l310:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Y9
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Y9, Y0
+	VFMADD231PS  32(R10), Y9, Y1
+	VFMADD231PS  64(R10), Y9, Y2
+	VFMADD231PS  96(R10), Y9, Y3
+	VFMADD231PS  128(R10), Y9, Y4
+	VFMADD231PS  160(R10), Y9, Y5
+	VFMADD231PS  192(R10), Y9, Y6
+	VFMADD231PS  224(R10), Y9, Y7
+	VFMADD231PS  256(R10), Y9, Y8
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l310
+	VXORPS       Y9, Y9, Y9
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Y0, Y9, Y0
+	VMOVUPS      Y0, (R9)
+	VADDPS       Y1, Y9, Y1
+	VMOVUPS      Y1, 32(R9)
+	VADDPS       Y2, Y9, Y2
+	VMOVUPS      Y2, 64(R9)
+	VADDPS       Y3, Y9, Y3
+	VMOVUPS      Y3, 96(R9)
+	VADDPS       Y4, Y9, Y4
+	VMOVUPS      Y4, 128(R9)
+	VADDPS       Y5, Y9, Y5
+	VMOVUPS      Y5, 160(R9)
+	VADDPS       Y6, Y9, Y6
+	VMOVUPS      Y6, 192(R9)
+	VADDPS       Y7, Y9, Y7
+	VMOVUPS      Y7, 224(R9)
+	VADDPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 256(R9)
+
+l309:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l307
+
+l308:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l306:
+	CMPQ indexed_vectors+0(AX), $0x08
+	JNE  l311
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l313
+
+l312:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l314
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Y0
+	VMOVUPS 32(R10), Y1
+	VMOVUPS 64(R10), Y2
+	VMOVUPS 96(R10), Y3
+	VMOVUPS 128(R10), Y4
+	VMOVUPS 160(R10), Y5
+	VMOVUPS 192(R10), Y6
+	VMOVUPS 224(R10), Y7
+
+l315:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Y8
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Y8, Y0
+	VFMADD231PS  32(R10), Y8, Y1
+	VFMADD231PS  64(R10), Y8, Y2
+	VFMADD231PS  96(R10), Y8, Y3
+	VFMADD231PS  128(R10), Y8, Y4
+	VFMADD231PS  160(R10), Y8, Y5
+	VFMADD231PS  192(R10), Y8, Y6
+	VFMADD231PS  224(R10), Y8, Y7
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l315
+	VXORPS       Y8, Y8, Y8
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Y0, Y8, Y0
+	VMOVUPS      Y0, (R9)
+	VADDPS       Y1, Y8, Y1
+	VMOVUPS      Y1, 32(R9)
+	VADDPS       Y2, Y8, Y2
+	VMOVUPS      Y2, 64(R9)
+	VADDPS       Y3, Y8, Y3
+	VMOVUPS      Y3, 96(R9)
+	VADDPS       Y4, Y8, Y4
+	VMOVUPS      Y4, 128(R9)
+	VADDPS       Y5, Y8, Y5
+	VMOVUPS      Y5, 160(R9)
+	VADDPS       Y6, Y8, Y6
+	VMOVUPS      Y6, 192(R9)
+	VADDPS       Y7, Y8, Y7
+	VMOVUPS      Y7, 224(R9)
+
+l314:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l312
+
+l313:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l311:
+	CMPQ indexed_vectors+0(AX), $0x07
+	JNE  l316
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l318
+
+l317:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l319
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Y0
+	VMOVUPS 32(R10), Y1
+	VMOVUPS 64(R10), Y2
+	VMOVUPS 96(R10), Y3
+	VMOVUPS 128(R10), Y4
+	VMOVUPS 160(R10), Y5
+	VMOVUPS 192(R10), Y6
+
+l320:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Y7
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Y7, Y0
+	VFMADD231PS  32(R10), Y7, Y1
+	VFMADD231PS  64(R10), Y7, Y2
+	VFMADD231PS  96(R10), Y7, Y3
+	VFMADD231PS  128(R10), Y7, Y4
+	VFMADD231PS  160(R10), Y7, Y5
+	VFMADD231PS  192(R10), Y7, Y6
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l320
+	VXORPS       Y7, Y7, Y7
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Y0, Y7, Y0
+	VMOVUPS      Y0, (R9)
+	VADDPS       Y1, Y7, Y1
+	VMOVUPS      Y1, 32(R9)
+	VADDPS       Y2, Y7, Y2
+	VMOVUPS      Y2, 64(R9)
+	VADDPS       Y3, Y7, Y3
+	VMOVUPS      Y3, 96(R9)
+	VADDPS       Y4, Y7, Y4
+	VMOVUPS      Y4, 128(R9)
+	VADDPS       Y5, Y7, Y5
+	VMOVUPS      Y5, 160(R9)
+	VADDPS       Y6, Y7, Y6
+	VMOVUPS      Y6, 192(R9)
+
+l319:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l317
+
+l318:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l316:
+	CMPQ indexed_vectors+0(AX), $0x06
+	JNE  l321
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l323
+
+l322:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l324
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Y0
+	VMOVUPS 32(R10), Y1
+	VMOVUPS 64(R10), Y2
+	VMOVUPS 96(R10), Y3
+	VMOVUPS 128(R10), Y4
+	VMOVUPS 160(R10), Y5
+
+l325:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Y6
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Y6, Y0
+	VFMADD231PS  32(R10), Y6, Y1
+	VFMADD231PS  64(R10), Y6, Y2
+	VFMADD231PS  96(R10), Y6, Y3
+	VFMADD231PS  128(R10), Y6, Y4
+	VFMADD231PS  160(R10), Y6, Y5
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l325
+	VXORPS       Y6, Y6, Y6
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Y0, Y6, Y0
+	VMOVUPS      Y0, (R9)
+	VADDPS       Y1, Y6, Y1
+	VMOVUPS      Y1, 32(R9)
+	VADDPS       Y2, Y6, Y2
+	VMOVUPS      Y2, 64(R9)
+	VADDPS       Y3, Y6, Y3
+	VMOVUPS      Y3, 96(R9)
+	VADDPS       Y4, Y6, Y4
+	VMOVUPS      Y4, 128(R9)
+	VADDPS       Y5, Y6, Y5
+	VMOVUPS      Y5, 160(R9)
+
+l324:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l322
+
+l323:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l321:
+	CMPQ indexed_vectors+0(AX), $0x05
+	JNE  l326
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l328
+
+l327:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l329
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Y0
+	VMOVUPS 32(R10), Y1
+	VMOVUPS 64(R10), Y2
+	VMOVUPS 96(R10), Y3
+	VMOVUPS 128(R10), Y4
+
+l330:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Y5
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Y5, Y0
+	VFMADD231PS  32(R10), Y5, Y1
+	VFMADD231PS  64(R10), Y5, Y2
+	VFMADD231PS  96(R10), Y5, Y3
+	VFMADD231PS  128(R10), Y5, Y4
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l330
+	VXORPS       Y5, Y5, Y5
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Y0, Y5, Y0
+	VMOVUPS      Y0, (R9)
+	VADDPS       Y1, Y5, Y1
+	VMOVUPS      Y1, 32(R9)
+	VADDPS       Y2, Y5, Y2
+	VMOVUPS      Y2, 64(R9)
+	VADDPS       Y3, Y5, Y3
+	VMOVUPS      Y3, 96(R9)
+	VADDPS       Y4, Y5, Y4
+	VMOVUPS      Y4, 128(R9)
+
+l329:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l327
+
+l328:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l326:
+	CMPQ indexed_vectors+0(AX), $0x04
+	JNE  l331
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l333
+
+l332:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l334
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Y0
+	VMOVUPS 32(R10), Y1
+	VMOVUPS 64(R10), Y2
+	VMOVUPS 96(R10), Y3
+
+l335:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Y4
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Y4, Y0
+	VFMADD231PS  32(R10), Y4, Y1
+	VFMADD231PS  64(R10), Y4, Y2
+	VFMADD231PS  96(R10), Y4, Y3
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l335
+	VXORPS       Y4, Y4, Y4
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Y0, Y4, Y0
+	VMOVUPS      Y0, (R9)
+	VADDPS       Y1, Y4, Y1
+	VMOVUPS      Y1, 32(R9)
+	VADDPS       Y2, Y4, Y2
+	VMOVUPS      Y2, 64(R9)
+	VADDPS       Y3, Y4, Y3
+	VMOVUPS      Y3, 96(R9)
+
+l334:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l332
+
+l333:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l331:
+	CMPQ indexed_vectors+0(AX), $0x03
+	JNE  l336
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l338
+
+l337:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l339
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Y0
+	VMOVUPS 32(R10), Y1
+	VMOVUPS 64(R10), Y2
+
+l340:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Y3
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Y3, Y0
+	VFMADD231PS  32(R10), Y3, Y1
+	VFMADD231PS  64(R10), Y3, Y2
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l340
+	VXORPS       Y3, Y3, Y3
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Y0, Y3, Y0
+	VMOVUPS      Y0, (R9)
+	VADDPS       Y1, Y3, Y1
+	VMOVUPS      Y1, 32(R9)
+	VADDPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 64(R9)
+
+l339:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l337
+
+l338:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l336:
+	CMPQ indexed_vectors+0(AX), $0x02
+	JNE  l341
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l343
+
+l342:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l344
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Y0
+	VMOVUPS 32(R10), Y1
+
+l345:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Y2
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Y2, Y0
+	VFMADD231PS  32(R10), Y2, Y1
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l345
+	VXORPS       Y2, Y2, Y2
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Y0, Y2, Y0
+	VMOVUPS      Y0, (R9)
+	VADDPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 32(R9)
+
+l344:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l342
+
+l343:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l341:
+	CMPQ indexed_vectors+0(AX), $0x01
+	JNE  l346
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l348
+
+l347:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l349
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Y0
+
+l350:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Y1
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Y1, Y0
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l350
+	VXORPS       Y1, Y1, Y1
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (R9)
+
+l349:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l347
+
+l348:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l346:
+	VZEROUPPER
+	RET
+
+// func indexedCopyAVX2(args *struct{})
+// Requires: AVX
+TEXT ·indexedCopyAVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ indexed_aRows+0(AX), CX
+	MOVQ indexed_cRows+0(AX), DX
+	MOVQ indexed_rows+0(AX), BX
+	SUBQ $0x01, BX
+	JL   l352
+
+l351:
+	MOVLQSX (CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX (DX), DI
+	SHLQ    $0x02, DI
+	ADDQ    indexed_c+0(AX), DI
+	MOVQ    indexed_depth+0(AX), R8
+	SUBQ    $0x10, R8
+	JL      l354
+
+l353:
+	VMOVUPS (SI), Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS 32(SI), Y0
+	VMOVUPS Y0, 32(DI)
+	LEAQ    64(SI), SI
+	LEAQ    64(DI), DI
+	SUBQ    $0x10, R8
+	JGE     l353
+
+l354:
+	ADDQ $0x10, R8
+	SUBQ $0x08, R8
+	JL   l356
+
+l355:
+	VMOVUPS (SI), Y0
+	VMOVUPS Y0, (DI)
+	LEAQ    32(SI), SI
+	LEAQ    32(DI), DI
+	SUBQ    $0x08, R8
+	JGE     l355
+
+l356:
+	ADDQ $0x08, R8
+	SUBQ $0x01, R8
+	JL   l358
+
+l357:
+	MOVL (SI)(R8*4), R9
+	MOVL R9, (DI)(R8*4)
+	SUBQ $0x01, R8
+	JGE  l357
+
+l358:
+	ADDQ $0x01, R8
+	ADDQ $0x04, CX
+	ADDQ $0x04, DX
+	SUBQ $0x01, BX
+	JGE  l351
+
+l352:
+	ADDQ $0x01, BX
 	VZEROUPPER
 	RET
 
@@ -2341,50 +5687,50 @@ TEXT ·copyAVX2(SB), NOSPLIT, $0-8
 	SHLQ $0x02, SI
 	MOVQ block_rows+0(AX), DI
 	SUBQ $0x01, DI
-	JL   l155
+	JL   l360
 
-l154:
-	MOVQ CX, R8
-	MOVQ DX, R9
+l359:
+	MOVQ DX, R8
+	MOVQ CX, R9
 	MOVQ block_cols+0(AX), R10
 	SUBQ $0x20, R10
-	JL   l157
+	JL   l362
 
-l156:
-	VMOVUPS (R8), Y0
-	VMOVUPS Y0, (R9)
-	VMOVUPS 32(R8), Y0
-	VMOVUPS Y0, 32(R9)
-	VMOVUPS 64(R8), Y0
-	VMOVUPS Y0, 64(R9)
-	VMOVUPS 96(R8), Y0
-	VMOVUPS Y0, 96(R9)
-	LEAQ    128(R8), R8
+l361:
+	VMOVUPS (R9), Y0
+	VMOVUPS Y0, (R8)
+	VMOVUPS 32(R9), Y0
+	VMOVUPS Y0, 32(R8)
+	VMOVUPS 64(R9), Y0
+	VMOVUPS Y0, 64(R8)
+	VMOVUPS 96(R9), Y0
+	VMOVUPS Y0, 96(R8)
 	LEAQ    128(R9), R9
+	LEAQ    128(R8), R8
 	SUBQ    $0x20, R10
-	JGE     l156
+	JGE     l361
 
-l157:
+l362:
 	ADDQ $0x20, R10
 	SUBQ $0x08, R10
-	JL   l159
+	JL   l364
 
-l158:
-	VMOVUPS (R8), Y0
-	VMOVUPS Y0, (R9)
-	LEAQ    32(R8), R8
+l363:
+	VMOVUPS (R9), Y0
+	VMOVUPS Y0, (R8)
 	LEAQ    32(R9), R9
+	LEAQ    32(R8), R8
 	SUBQ    $0x08, R10
-	JGE     l158
+	JGE     l363
 
-l159:
+l364:
 	ADDQ $0x08, R10
 	ADDQ BX, CX
 	ADDQ SI, DX
 	SUBQ $0x01, DI
-	JGE  l154
+	JGE  l359
 
-l155:
+l360:
 	ADDQ $0x01, DI
 	VZEROUPPER
 	RET
@@ -2401,16 +5747,16 @@ TEXT ·transposeAVX2(SB), NOSPLIT, $0-8
 	SHLQ $0x02, SI
 	MOVQ block_rows+0(AX), DI
 	SUBQ $0x08, DI
-	JL   l161
+	JL   l366
 
-l160:
+l365:
 	MOVQ CX, R8
 	MOVQ DX, R9
 	MOVQ block_cols+0(AX), R10
 	SUBQ $0x08, R10
-	JL   l163
+	JL   l368
 
-l162:
+l367:
 	MOVQ       R8, R11
 	VMOVUPS    (R11), Y0
 	ADDQ       BX, R11
@@ -2470,17 +5816,17 @@ l162:
 	ADDQ       SI, R9
 	LEAQ       32(R8), R8
 	SUBQ       $0x08, R10
-	JGE        l162
+	JGE        l367
 
-l163:
+l368:
 	ADDQ   $0x08, R10
 	IMUL3Q $0x08, BX, R8
 	ADDQ   R8, CX
 	LEAQ   32(DX), DX
 	SUBQ   $0x08, DI
-	JGE    l160
+	JGE    l365
 
-l161:
+l366:
 	ADDQ $0x08, DI
 	VZEROUPPER
 	RET
@@ -2497,23 +5843,23 @@ TEXT ·markAVX2(SB), NOSPLIT, $0-8
 	XORQ   SI, SI
 	MOVQ   block_rows+0(AX), DI
 	SUBQ   $0x01, DI
-	JL     l165
+	JL     l370
 
-l164:
+l369:
 	MOVQ block_cols+0(AX), R9
 	XORQ R8, R8
 	SUBQ $0x08, R9
-	JL   l167
+	JL   l372
 
-l166:
+l371:
 	VCMPPS    $0x04, (CX)(R9*4), Y0, Y1
 	VMOVMSKPS Y1, R10
 	SHLQ      $0x08, R8
 	ORQ       R10, R8
 	SUBQ      $0x08, R9
-	JGE       l166
+	JGE       l371
 
-l167:
+l372:
 	ADDQ    $0x08, R9
 	MOVQ    R8, (BX)
 	POPCNTQ R8, R8
@@ -2521,9 +5867,9 @@ l167:
 	ADDQ    $0x08, BX
 	ADDQ    DX, CX
 	SUBQ    $0x01, DI
-	JGE     l164
+	JGE     l369
 
-l165:
+l370:
 	ADDQ $0x01, DI
 	MOVQ SI, block_nonzeros+0(AX)
 	VZEROUPPER
@@ -2548,9 +5894,9 @@ TEXT ·peakAVX2(SB), NOSPLIT, $0-8
 	VMOVAPS Y0, Y12
 	MOVQ    tile_depth+0(AX), AX
 	SUBQ    $0x01, AX
-	JL      l169
+	JL      l374
 
-l168:
+l373:
 	VFMADD231PS Y0, Y0, Y1
 	VFMADD231PS Y0, Y0, Y2
 	VFMADD231PS Y0, Y0, Y3
@@ -2564,9 +5910,9 @@ l168:
 	VFMADD231PS Y0, Y0, Y11
 	VFMADD231PS Y0, Y0, Y12
 	SUBQ        $0x01, AX
-	JGE         l168
+	JGE         l373
 
-l169:
+l374:
 	ADDQ $0x01, AX
 	VZEROUPPER
 	RET
@@ -2603,11 +5949,11 @@ TEXT ·denseAVX512(SB), NOSPLIT, $0-8
 	IMULQ tile_row+0(AX), R8
 	ADDQ  R8, DI
 	CMPQ  tile_vectors+0(AX), $0x04
-	JNE   l170
+	JNE   l375
 	SUBQ  $0x06, DX
-	JL    l172
+	JL    l377
 
-l171:
+l376:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -2657,9 +6003,9 @@ l171:
 	SHLQ    $0x02, R12
 	MOVQ    tile_depth+0(AX), R13
 	SUBQ    $0x01, R13
-	JL      l174
+	JL      l379
 
-l173:
+l378:
 	VMOVUPS      (R11), Z24
 	VMOVUPS      64(R11), Z25
 	VMOVUPS      128(R11), Z26
@@ -2698,9 +6044,9 @@ l173:
 	ADDQ         $0x04, R10
 	ADDQ         R12, R11
 	SUBQ         $0x01, R13
-	JGE          l173
+	JGE          l378
 
-l174:
+l379:
 	ADDQ   $0x01, R13
 	VXORPS Z24, Z24, Z24
 	VADDPS Z0, Z24, Z0
@@ -2728,7 +6074,7 @@ l174:
 	VADDPS Z22, Z24, Z22
 	VADDPS Z23, Z24, Z23
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l175
+	JE     l380
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
@@ -2762,9 +6108,9 @@ l174:
 	VADDPS 192(SI), Z23, Z23
 	ADDQ   R8, SI
 
-l175:
+l380:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l176
+	JE     l381
 	VMAXPS Z0, Z24, Z0
 	VMAXPS Z1, Z24, Z1
 	VMAXPS Z2, Z24, Z2
@@ -2790,7 +6136,7 @@ l175:
 	VMAXPS Z22, Z24, Z22
 	VMAXPS Z23, Z24, Z23
 
-l176:
+l381:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
@@ -2824,14 +6170,14 @@ l176:
 	VMOVUPS Z23, 192(DI)
 	ADDQ    R8, DI
 	SUBQ    $0x06, DX
-	JGE     l171
+	JGE     l376
 
-l172:
+l377:
 	ADDQ $0x06, DX
 	SUBQ $0x04, DX
-	JL   l178
+	JL   l383
 
-l177:
+l382:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -2869,9 +6215,9 @@ l177:
 	SHLQ    $0x02, R12
 	MOVQ    tile_depth+0(AX), R13
 	SUBQ    $0x01, R13
-	JL      l180
+	JL      l385
 
-l179:
+l384:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -2900,9 +6246,9 @@ l179:
 	ADDQ         $0x04, R10
 	ADDQ         R12, R11
 	SUBQ         $0x01, R13
-	JGE          l179
+	JGE          l384
 
-l180:
+l385:
 	ADDQ   $0x01, R13
 	VXORPS Z16, Z16, Z16
 	VADDPS Z0, Z16, Z0
@@ -2922,7 +6268,7 @@ l180:
 	VADDPS Z14, Z16, Z14
 	VADDPS Z15, Z16, Z15
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l181
+	JE     l386
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
@@ -2946,9 +6292,9 @@ l180:
 	VADDPS 192(SI), Z15, Z15
 	ADDQ   R8, SI
 
-l181:
+l386:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l182
+	JE     l387
 	VMAXPS Z0, Z16, Z0
 	VMAXPS Z1, Z16, Z1
 	VMAXPS Z2, Z16, Z2
@@ -2966,7 +6312,7 @@ l181:
 	VMAXPS Z14, Z16, Z14
 	VMAXPS Z15, Z16, Z15
 
-l182:
+l387:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
@@ -2990,14 +6336,14 @@ l182:
 	VMOVUPS Z15, 192(DI)
 	ADDQ    R8, DI
 	SUBQ    $0x04, DX
-	JGE     l177
+	JGE     l382
 
-l178:
+l383:
 	ADDQ $0x04, DX
 	SUBQ $0x02, DX
-	JL   l184
+	JL   l389
 
-l183:
+l388:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -3022,9 +6368,9 @@ l183:
 	SHLQ    $0x02, R11
 	MOVQ    tile_depth+0(AX), R12
 	SUBQ    $0x01, R12
-	JL      l186
+	JL      l391
 
-l185:
+l390:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      64(R10), Z9
 	VMOVUPS      128(R10), Z10
@@ -3042,9 +6388,9 @@ l185:
 	ADDQ         $0x04, R9
 	ADDQ         R11, R10
 	SUBQ         $0x01, R12
-	JGE          l185
+	JGE          l390
 
-l186:
+l391:
 	ADDQ   $0x01, R12
 	VXORPS Z8, Z8, Z8
 	VADDPS Z0, Z8, Z0
@@ -3056,7 +6402,7 @@ l186:
 	VADDPS Z6, Z8, Z6
 	VADDPS Z7, Z8, Z7
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l187
+	JE     l392
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
@@ -3070,9 +6416,9 @@ l186:
 	VADDPS 192(SI), Z7, Z7
 	ADDQ   R8, SI
 
-l187:
+l392:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l188
+	JE     l393
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
 	VMAXPS Z2, Z8, Z2
@@ -3082,7 +6428,7 @@ l187:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-l188:
+l393:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
@@ -3096,14 +6442,14 @@ l188:
 	VMOVUPS Z7, 192(DI)
 	ADDQ    R8, DI
 	SUBQ    $0x02, DX
-	JGE     l183
+	JGE     l388
 
-l184:
+l389:
 	ADDQ $0x02, DX
 	SUBQ $0x01, DX
-	JL   l190
+	JL   l395
 
-l189:
+l394:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -3122,9 +6468,9 @@ l189:
 	SHLQ    $0x02, R10
 	MOVQ    tile_depth+0(AX), R11
 	SUBQ    $0x01, R11
-	JL      l192
+	JL      l397
 
-l191:
+l396:
 	VMOVUPS      (R8), Z4
 	VMOVUPS      64(R8), Z5
 	VMOVUPS      128(R8), Z6
@@ -3137,9 +6483,9 @@ l191:
 	ADDQ         $0x04, R9
 	ADDQ         R10, R8
 	SUBQ         $0x01, R11
-	JGE          l191
+	JGE          l396
 
-l192:
+l397:
 	ADDQ   $0x01, R11
 	VXORPS Z4, Z4, Z4
 	VADDPS Z0, Z4, Z0
@@ -3147,7 +6493,7 @@ l192:
 	VADDPS Z2, Z4, Z2
 	VADDPS Z3, Z4, Z3
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l193
+	JE     l398
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
@@ -3156,15 +6502,15 @@ l192:
 	VADDPS 192(SI), Z3, Z3
 	ADDQ   R8, SI
 
-l193:
+l398:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l194
+	JE     l399
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-l194:
+l399:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
@@ -3173,20 +6519,20 @@ l194:
 	VMOVUPS Z3, 192(DI)
 	ADDQ    R8, DI
 	SUBQ    $0x01, DX
-	JGE     l189
+	JGE     l394
 
-l190:
+l395:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l170:
+l375:
 	CMPQ tile_vectors+0(AX), $0x03
-	JNE  l195
+	JNE  l400
 	SUBQ $0x08, DX
-	JL   l197
+	JL   l402
 
-l196:
+l401:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -3241,9 +6587,9 @@ l196:
 	SHLQ    $0x02, R13
 	MOVQ    tile_depth+0(AX), R14
 	SUBQ    $0x01, R14
-	JL      l199
+	JL      l404
 
-l198:
+l403:
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
 	VMOVUPS      128(R12), Z26
@@ -3284,9 +6630,9 @@ l198:
 	ADDQ         $0x04, R11
 	ADDQ         R13, R12
 	SUBQ         $0x01, R14
-	JGE          l198
+	JGE          l403
 
-l199:
+l404:
 	ADDQ   $0x01, R14
 	VXORPS Z24, Z24, Z24
 	VADDPS Z0, Z24, Z0
@@ -3314,7 +6660,7 @@ l199:
 	VADDPS Z22, Z24, Z22
 	VADDPS Z23, Z24, Z23
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l200
+	JE     l405
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
@@ -3350,9 +6696,9 @@ l199:
 	VADDPS 128(SI), Z23, Z23
 	ADDQ   R8, SI
 
-l200:
+l405:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l201
+	JE     l406
 	VMAXPS Z0, Z24, Z0
 	VMAXPS Z1, Z24, Z1
 	VMAXPS Z2, Z24, Z2
@@ -3378,7 +6724,7 @@ l200:
 	VMAXPS Z22, Z24, Z22
 	VMAXPS Z23, Z24, Z23
 
-l201:
+l406:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
@@ -3414,14 +6760,14 @@ l201:
 	VMOVUPS Z23, 128(DI)
 	ADDQ    R8, DI
 	SUBQ    $0x08, DX
-	JGE     l196
+	JGE     l401
 
-l197:
+l402:
 	ADDQ $0x08, DX
 	SUBQ $0x04, DX
-	JL   l203
+	JL   l408
 
-l202:
+l407:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -3455,9 +6801,9 @@ l202:
 	SHLQ    $0x02, R12
 	MOVQ    tile_depth+0(AX), R13
 	SUBQ    $0x01, R13
-	JL      l205
+	JL      l410
 
-l204:
+l409:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -3481,9 +6827,9 @@ l204:
 	ADDQ         $0x04, R10
 	ADDQ         R12, R11
 	SUBQ         $0x01, R13
-	JGE          l204
+	JGE          l409
 
-l205:
+l410:
 	ADDQ   $0x01, R13
 	VXORPS Z12, Z12, Z12
 	VADDPS Z0, Z12, Z0
@@ -3499,7 +6845,7 @@ l205:
 	VADDPS Z10, Z12, Z10
 	VADDPS Z11, Z12, Z11
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l206
+	JE     l411
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
@@ -3519,9 +6865,9 @@ l205:
 	VADDPS 128(SI), Z11, Z11
 	ADDQ   R8, SI
 
-l206:
+l411:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l207
+	JE     l412
 	VMAXPS Z0, Z12, Z0
 	VMAXPS Z1, Z12, Z1
 	VMAXPS Z2, Z12, Z2
@@ -3535,7 +6881,7 @@ l206:
 	VMAXPS Z10, Z12, Z10
 	VMAXPS Z11, Z12, Z11
 
-l207:
+l412:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
@@ -3555,14 +6901,14 @@ l207:
 	VMOVUPS Z11, 128(DI)
 	ADDQ    R8, DI
 	SUBQ    $0x04, DX
-	JGE     l202
+	JGE     l407
 
-l203:
+l408:
 	ADDQ $0x04, DX
 	SUBQ $0x02, DX
-	JL   l209
+	JL   l414
 
-l208:
+l413:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -3585,9 +6931,9 @@ l208:
 	SHLQ    $0x02, R11
 	MOVQ    tile_depth+0(AX), R12
 	SUBQ    $0x01, R12
-	JL      l211
+	JL      l416
 
-l210:
+l415:
 	VMOVUPS      (R10), Z6
 	VMOVUPS      64(R10), Z7
 	VMOVUPS      128(R10), Z8
@@ -3602,9 +6948,9 @@ l210:
 	ADDQ         $0x04, R9
 	ADDQ         R11, R10
 	SUBQ         $0x01, R12
-	JGE          l210
+	JGE          l415
 
-l211:
+l416:
 	ADDQ   $0x01, R12
 	VXORPS Z6, Z6, Z6
 	VADDPS Z0, Z6, Z0
@@ -3614,7 +6960,7 @@ l211:
 	VADDPS Z4, Z6, Z4
 	VADDPS Z5, Z6, Z5
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l212
+	JE     l417
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
@@ -3626,9 +6972,9 @@ l211:
 	VADDPS 128(SI), Z5, Z5
 	ADDQ   R8, SI
 
-l212:
+l417:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l213
+	JE     l418
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
 	VMAXPS Z2, Z6, Z2
@@ -3636,7 +6982,7 @@ l212:
 	VMAXPS Z4, Z6, Z4
 	VMAXPS Z5, Z6, Z5
 
-l213:
+l418:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
@@ -3648,14 +6994,14 @@ l213:
 	VMOVUPS Z5, 128(DI)
 	ADDQ    R8, DI
 	SUBQ    $0x02, DX
-	JGE     l208
+	JGE     l413
 
-l209:
+l414:
 	ADDQ $0x02, DX
 	SUBQ $0x01, DX
-	JL   l215
+	JL   l420
 
-l214:
+l419:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -3673,9 +7019,9 @@ l214:
 	SHLQ    $0x02, R10
 	MOVQ    tile_depth+0(AX), R11
 	SUBQ    $0x01, R11
-	JL      l217
+	JL      l422
 
-l216:
+l421:
 	VMOVUPS      (R8), Z3
 	VMOVUPS      64(R8), Z4
 	VMOVUPS      128(R8), Z5
@@ -3686,16 +7032,16 @@ l216:
 	ADDQ         $0x04, R9
 	ADDQ         R10, R8
 	SUBQ         $0x01, R11
-	JGE          l216
+	JGE          l421
 
-l217:
+l422:
 	ADDQ   $0x01, R11
 	VXORPS Z3, Z3, Z3
 	VADDPS Z0, Z3, Z0
 	VADDPS Z1, Z3, Z1
 	VADDPS Z2, Z3, Z2
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l218
+	JE     l423
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
@@ -3703,14 +7049,14 @@ l217:
 	VADDPS 128(SI), Z2, Z2
 	ADDQ   R8, SI
 
-l218:
+l423:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l219
+	JE     l424
 	VMAXPS Z0, Z3, Z0
 	VMAXPS Z1, Z3, Z1
 	VMAXPS Z2, Z3, Z2
 
-l219:
+l424:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
@@ -3718,20 +7064,20 @@ l219:
 	VMOVUPS Z2, 128(DI)
 	ADDQ    R8, DI
 	SUBQ    $0x01, DX
-	JGE     l214
+	JGE     l419
 
-l215:
+l420:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l195:
+l400:
 	CMPQ tile_vectors+0(AX), $0x02
-	JNE  l220
+	JNE  l425
 	SUBQ $0x08, DX
-	JL   l222
+	JL   l427
 
-l221:
+l426:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -3778,9 +7124,9 @@ l221:
 	SHLQ    $0x02, R13
 	MOVQ    tile_depth+0(AX), R14
 	SUBQ    $0x01, R14
-	JL      l224
+	JL      l429
 
-l223:
+l428:
 	VMOVUPS      (R12), Z16
 	VMOVUPS      64(R12), Z17
 	VBROADCASTSS (R9), Z18
@@ -3812,9 +7158,9 @@ l223:
 	ADDQ         $0x04, R11
 	ADDQ         R13, R12
 	SUBQ         $0x01, R14
-	JGE          l223
+	JGE          l428
 
-l224:
+l429:
 	ADDQ   $0x01, R14
 	VXORPS Z16, Z16, Z16
 	VADDPS Z0, Z16, Z0
@@ -3834,7 +7180,7 @@ l224:
 	VADDPS Z14, Z16, Z14
 	VADDPS Z15, Z16, Z15
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l225
+	JE     l430
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
@@ -3862,9 +7208,9 @@ l224:
 	VADDPS 64(SI), Z15, Z15
 	ADDQ   R8, SI
 
-l225:
+l430:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l226
+	JE     l431
 	VMAXPS Z0, Z16, Z0
 	VMAXPS Z1, Z16, Z1
 	VMAXPS Z2, Z16, Z2
@@ -3882,7 +7228,7 @@ l225:
 	VMAXPS Z14, Z16, Z14
 	VMAXPS Z15, Z16, Z15
 
-l226:
+l431:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
@@ -3910,14 +7256,14 @@ l226:
 	VMOVUPS Z15, 64(DI)
 	ADDQ    R8, DI
 	SUBQ    $0x08, DX
-	JGE     l221
+	JGE     l426
 
-l222:
+l427:
 	ADDQ $0x08, DX
 	SUBQ $0x04, DX
-	JL   l228
+	JL   l433
 
-l227:
+l432:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -3947,9 +7293,9 @@ l227:
 	SHLQ    $0x02, R12
 	MOVQ    tile_depth+0(AX), R13
 	SUBQ    $0x01, R13
-	JL      l230
+	JL      l435
 
-l229:
+l434:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (R9), Z10
@@ -3968,9 +7314,9 @@ l229:
 	ADDQ         $0x04, R10
 	ADDQ         R12, R11
 	SUBQ         $0x01, R13
-	JGE          l229
+	JGE          l434
 
-l230:
+l435:
 	ADDQ   $0x01, R13
 	VXORPS Z8, Z8, Z8
 	VADDPS Z0, Z8, Z0
@@ -3982,7 +7328,7 @@ l230:
 	VADDPS Z6, Z8, Z6
 	VADDPS Z7, Z8, Z7
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l231
+	JE     l436
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
@@ -3998,9 +7344,9 @@ l230:
 	VADDPS 64(SI), Z7, Z7
 	ADDQ   R8, SI
 
-l231:
+l436:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l232
+	JE     l437
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
 	VMAXPS Z2, Z8, Z2
@@ -4010,7 +7356,7 @@ l231:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-l232:
+l437:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
@@ -4026,14 +7372,14 @@ l232:
 	VMOVUPS Z7, 64(DI)
 	ADDQ    R8, DI
 	SUBQ    $0x04, DX
-	JGE     l227
+	JGE     l432
 
-l228:
+l433:
 	ADDQ $0x04, DX
 	SUBQ $0x02, DX
-	JL   l234
+	JL   l439
 
-l233:
+l438:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -4054,9 +7400,9 @@ l233:
 	SHLQ    $0x02, R11
 	MOVQ    tile_depth+0(AX), R12
 	SUBQ    $0x01, R12
-	JL      l236
+	JL      l441
 
-l235:
+l440:
 	VMOVUPS      (R10), Z4
 	VMOVUPS      64(R10), Z5
 	VBROADCASTSS (R9), Z6
@@ -4068,9 +7414,9 @@ l235:
 	ADDQ         $0x04, R9
 	ADDQ         R11, R10
 	SUBQ         $0x01, R12
-	JGE          l235
+	JGE          l440
 
-l236:
+l441:
 	ADDQ   $0x01, R12
 	VXORPS Z4, Z4, Z4
 	VADDPS Z0, Z4, Z0
@@ -4078,7 +7424,7 @@ l236:
 	VADDPS Z2, Z4, Z2
 	VADDPS Z3, Z4, Z3
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l237
+	JE     l442
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
@@ -4088,15 +7434,15 @@ l236:
 	VADDPS 64(SI), Z3, Z3
 	ADDQ   R8, SI
 
-l237:
+l442:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l238
+	JE     l443
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-l238:
+l443:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
@@ -4106,14 +7452,14 @@ l238:
 	VMOVUPS Z3, 64(DI)
 	ADDQ    R8, DI
 	SUBQ    $0x02, DX
-	JGE     l233
+	JGE     l438
 
-l234:
+l439:
 	ADDQ $0x02, DX
 	SUBQ $0x01, DX
-	JL   l240
+	JL   l445
 
-l239:
+l444:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -4130,9 +7476,9 @@ l239:
 	SHLQ    $0x02, R10
 	MOVQ    tile_depth+0(AX), R11
 	SUBQ    $0x01, R11
-	JL      l242
+	JL      l447
 
-l241:
+l446:
 	VMOVUPS      (R8), Z2
 	VMOVUPS      64(R8), Z3
 	VBROADCASTSS (R9), Z4
@@ -4141,48 +7487,48 @@ l241:
 	ADDQ         $0x04, R9
 	ADDQ         R10, R8
 	SUBQ         $0x01, R11
-	JGE          l241
+	JGE          l446
 
-l242:
+l447:
 	ADDQ   $0x01, R11
 	VXORPS Z2, Z2, Z2
 	VADDPS Z0, Z2, Z0
 	VADDPS Z1, Z2, Z1
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l243
+	JE     l448
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
 	VADDPS 64(SI), Z1, Z1
 	ADDQ   R8, SI
 
-l243:
+l448:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l244
+	JE     l449
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
-l244:
+l449:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
 	VMOVUPS Z1, 64(DI)
 	ADDQ    R8, DI
 	SUBQ    $0x01, DX
-	JGE     l239
+	JGE     l444
 
-l240:
+l445:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l220:
+l425:
 	CMPQ tile_vectors+0(AX), $0x01
-	JNE  l245
+	JNE  l450
 	SUBQ $0x08, DX
-	JL   l247
+	JL   l452
 
-l246:
+l451:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -4221,9 +7567,9 @@ l246:
 	SHLQ    $0x02, R13
 	MOVQ    tile_depth+0(AX), R14
 	SUBQ    $0x01, R14
-	JL      l249
+	JL      l454
 
-l248:
+l453:
 	VMOVUPS      (R12), Z8
 	VBROADCASTSS (R9), Z9
 	VFMADD231PS  Z8, Z9, Z0
@@ -4246,9 +7592,9 @@ l248:
 	ADDQ         $0x04, R11
 	ADDQ         R13, R12
 	SUBQ         $0x01, R14
-	JGE          l248
+	JGE          l453
 
-l249:
+l454:
 	ADDQ   $0x01, R14
 	VXORPS Z8, Z8, Z8
 	VADDPS Z0, Z8, Z0
@@ -4260,7 +7606,7 @@ l249:
 	VADDPS Z6, Z8, Z6
 	VADDPS Z7, Z8, Z7
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l250
+	JE     l455
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
@@ -4280,9 +7626,9 @@ l249:
 	VADDPS (SI), Z7, Z7
 	ADDQ   R8, SI
 
-l250:
+l455:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l251
+	JE     l456
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
 	VMAXPS Z2, Z8, Z2
@@ -4292,7 +7638,7 @@ l250:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-l251:
+l456:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
@@ -4312,14 +7658,14 @@ l251:
 	VMOVUPS Z7, (DI)
 	ADDQ    R8, DI
 	SUBQ    $0x08, DX
-	JGE     l246
+	JGE     l451
 
-l247:
+l452:
 	ADDQ $0x08, DX
 	SUBQ $0x04, DX
-	JL   l253
+	JL   l458
 
-l252:
+l457:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -4345,9 +7691,9 @@ l252:
 	SHLQ    $0x02, R12
 	MOVQ    tile_depth+0(AX), R13
 	SUBQ    $0x01, R13
-	JL      l255
+	JL      l460
 
-l254:
+l459:
 	VMOVUPS      (R11), Z4
 	VBROADCASTSS (R9), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -4361,9 +7707,9 @@ l254:
 	ADDQ         $0x04, R10
 	ADDQ         R12, R11
 	SUBQ         $0x01, R13
-	JGE          l254
+	JGE          l459
 
-l255:
+l460:
 	ADDQ   $0x01, R13
 	VXORPS Z4, Z4, Z4
 	VADDPS Z0, Z4, Z0
@@ -4371,7 +7717,7 @@ l255:
 	VADDPS Z2, Z4, Z2
 	VADDPS Z3, Z4, Z3
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l256
+	JE     l461
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
@@ -4383,15 +7729,15 @@ l255:
 	VADDPS (SI), Z3, Z3
 	ADDQ   R8, SI
 
-l256:
+l461:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l257
+	JE     l462
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-l257:
+l462:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
@@ -4403,14 +7749,14 @@ l257:
 	VMOVUPS Z3, (DI)
 	ADDQ    R8, DI
 	SUBQ    $0x04, DX
-	JGE     l252
+	JGE     l457
 
-l253:
+l458:
 	ADDQ $0x04, DX
 	SUBQ $0x02, DX
-	JL   l259
+	JL   l464
 
-l258:
+l463:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -4429,9 +7775,9 @@ l258:
 	SHLQ    $0x02, R11
 	MOVQ    tile_depth+0(AX), R12
 	SUBQ    $0x01, R12
-	JL      l261
+	JL      l466
 
-l260:
+l465:
 	VMOVUPS      (R10), Z2
 	VBROADCASTSS (R9), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -4440,15 +7786,15 @@ l260:
 	ADDQ         $0x04, R9
 	ADDQ         R11, R10
 	SUBQ         $0x01, R12
-	JGE          l260
+	JGE          l465
 
-l261:
+l466:
 	ADDQ   $0x01, R12
 	VXORPS Z2, Z2, Z2
 	VADDPS Z0, Z2, Z0
 	VADDPS Z1, Z2, Z1
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l262
+	JE     l467
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
@@ -4456,13 +7802,13 @@ l261:
 	VADDPS (SI), Z1, Z1
 	ADDQ   R8, SI
 
-l262:
+l467:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l263
+	JE     l468
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
-l263:
+l468:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
@@ -4470,14 +7816,14 @@ l263:
 	VMOVUPS Z1, (DI)
 	ADDQ    R8, DI
 	SUBQ    $0x02, DX
-	JGE     l258
+	JGE     l463
 
-l259:
+l464:
 	ADDQ $0x02, DX
 	SUBQ $0x01, DX
-	JL   l265
+	JL   l470
 
-l264:
+l469:
 	MOVQ    tile_start+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS (BX), Z0
@@ -4493,47 +7839,1947 @@ l264:
 	SHLQ    $0x02, R10
 	MOVQ    tile_depth+0(AX), R11
 	SUBQ    $0x01, R11
-	JL      l267
+	JL      l472
 
-l266:
+l471:
 	VMOVUPS      (R8), Z1
 	VBROADCASTSS (R9), Z2
 	VFMADD231PS  Z1, Z2, Z0
 	ADDQ         $0x04, R9
 	ADDQ         R10, R8
 	SUBQ         $0x01, R11
-	JGE          l266
+	JGE          l471
 
-l267:
+l472:
 	ADDQ   $0x01, R11
 	VXORPS Z1, Z1, Z1
 	VADDPS Z0, Z1, Z0
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l268
+	JE     l473
 	MOVQ   tile_add+view_stride+0(AX), R8
 	SHLQ   $0x02, R8
 	VADDPS (SI), Z0, Z0
 	ADDQ   R8, SI
 
-l268:
+l473:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l269
+	JE     l474
 	VMAXPS Z0, Z1, Z0
 
-l269:
+l474:
 	MOVQ    tile_dst+view_stride+0(AX), R8
 	SHLQ    $0x02, R8
 	VMOVUPS Z0, (DI)
 	ADDQ    R8, DI
 	SUBQ    $0x01, DX
-	JGE     l264
+	JGE     l469
 
-l265:
+l470:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l245:
+l450:
+	VZEROUPPER
+	RET
+
+// func transposedAVX512(args *struct{})
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·transposedAVX512(SB), NOSPLIT, $0-8
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_a+0(AX), CX
+	MOVQ  tile_rows+0(AX), DX
+	MOVQ  tile_row+0(AX), BX
+	LEAQ  (CX)(BX*4), CX
+	MOVQ  tile_start+0(AX), BX
+	MOVQ  tile_col+0(AX), SI
+	LEAQ  (BX)(SI*4), BX
+	MOVQ  tile_start+view_stride+0(AX), SI
+	SHLQ  $0x02, SI
+	IMULQ tile_row+0(AX), SI
+	ADDQ  SI, BX
+	MOVQ  tile_add+0(AX), SI
+	MOVQ  tile_col+0(AX), DI
+	LEAQ  (SI)(DI*4), SI
+	MOVQ  tile_add+view_stride+0(AX), DI
+	SHLQ  $0x02, DI
+	IMULQ tile_row+0(AX), DI
+	ADDQ  DI, SI
+	MOVQ  tile_dst+0(AX), DI
+	MOVQ  tile_col+0(AX), R8
+	LEAQ  (DI)(R8*4), DI
+	MOVQ  tile_dst+view_stride+0(AX), R8
+	SHLQ  $0x02, R8
+	IMULQ tile_row+0(AX), R8
+	ADDQ  R8, DI
+	CMPQ  tile_vectors+0(AX), $0x04
+	JNE   l475
+	SUBQ  $0x06, DX
+	JL    l477
+
+l476:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VMOVUPS 128(BX), Z10
+	VMOVUPS 192(BX), Z11
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VMOVUPS 128(BX), Z14
+	VMOVUPS 192(BX), Z15
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z16
+	VMOVUPS 64(BX), Z17
+	VMOVUPS 128(BX), Z18
+	VMOVUPS 192(BX), Z19
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z20
+	VMOVUPS 64(BX), Z21
+	VMOVUPS 128(BX), Z22
+	VMOVUPS 192(BX), Z23
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x18, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l479
+
+l478:
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      128(R10), Z26
+	VMOVUPS      192(R10), Z27
+	VBROADCASTSS (R8), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS 4(R8), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS 8(R8), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS 12(R8), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS 16(R8), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS 20(R8), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l478
+
+l479:
+	ADDQ   $0x01, R12
+	VXORPS Z24, Z24, Z24
+	VADDPS Z0, Z24, Z0
+	VADDPS Z1, Z24, Z1
+	VADDPS Z2, Z24, Z2
+	VADDPS Z3, Z24, Z3
+	VADDPS Z4, Z24, Z4
+	VADDPS Z5, Z24, Z5
+	VADDPS Z6, Z24, Z6
+	VADDPS Z7, Z24, Z7
+	VADDPS Z8, Z24, Z8
+	VADDPS Z9, Z24, Z9
+	VADDPS Z10, Z24, Z10
+	VADDPS Z11, Z24, Z11
+	VADDPS Z12, Z24, Z12
+	VADDPS Z13, Z24, Z13
+	VADDPS Z14, Z24, Z14
+	VADDPS Z15, Z24, Z15
+	VADDPS Z16, Z24, Z16
+	VADDPS Z17, Z24, Z17
+	VADDPS Z18, Z24, Z18
+	VADDPS Z19, Z24, Z19
+	VADDPS Z20, Z24, Z20
+	VADDPS Z21, Z24, Z21
+	VADDPS Z22, Z24, Z22
+	VADDPS Z23, Z24, Z23
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l480
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	VADDPS 192(SI), Z3, Z3
+	ADDQ   R8, SI
+	VADDPS (SI), Z4, Z4
+	VADDPS 64(SI), Z5, Z5
+	VADDPS 128(SI), Z6, Z6
+	VADDPS 192(SI), Z7, Z7
+	ADDQ   R8, SI
+	VADDPS (SI), Z8, Z8
+	VADDPS 64(SI), Z9, Z9
+	VADDPS 128(SI), Z10, Z10
+	VADDPS 192(SI), Z11, Z11
+	ADDQ   R8, SI
+	VADDPS (SI), Z12, Z12
+	VADDPS 64(SI), Z13, Z13
+	VADDPS 128(SI), Z14, Z14
+	VADDPS 192(SI), Z15, Z15
+	ADDQ   R8, SI
+	VADDPS (SI), Z16, Z16
+	VADDPS 64(SI), Z17, Z17
+	VADDPS 128(SI), Z18, Z18
+	VADDPS 192(SI), Z19, Z19
+	ADDQ   R8, SI
+	VADDPS (SI), Z20, Z20
+	VADDPS 64(SI), Z21, Z21
+	VADDPS 128(SI), Z22, Z22
+	VADDPS 192(SI), Z23, Z23
+	ADDQ   R8, SI
+
+l480:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l481
+	VMAXPS Z0, Z24, Z0
+	VMAXPS Z1, Z24, Z1
+	VMAXPS Z2, Z24, Z2
+	VMAXPS Z3, Z24, Z3
+	VMAXPS Z4, Z24, Z4
+	VMAXPS Z5, Z24, Z5
+	VMAXPS Z6, Z24, Z6
+	VMAXPS Z7, Z24, Z7
+	VMAXPS Z8, Z24, Z8
+	VMAXPS Z9, Z24, Z9
+	VMAXPS Z10, Z24, Z10
+	VMAXPS Z11, Z24, Z11
+	VMAXPS Z12, Z24, Z12
+	VMAXPS Z13, Z24, Z13
+	VMAXPS Z14, Z24, Z14
+	VMAXPS Z15, Z24, Z15
+	VMAXPS Z16, Z24, Z16
+	VMAXPS Z17, Z24, Z17
+	VMAXPS Z18, Z24, Z18
+	VMAXPS Z19, Z24, Z19
+	VMAXPS Z20, Z24, Z20
+	VMAXPS Z21, Z24, Z21
+	VMAXPS Z22, Z24, Z22
+	VMAXPS Z23, Z24, Z23
+
+l481:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z16, (DI)
+	VMOVUPS Z17, 64(DI)
+	VMOVUPS Z18, 128(DI)
+	VMOVUPS Z19, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z20, (DI)
+	VMOVUPS Z21, 64(DI)
+	VMOVUPS Z22, 128(DI)
+	VMOVUPS Z23, 192(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x06, DX
+	JGE     l476
+
+l477:
+	ADDQ $0x06, DX
+	SUBQ $0x04, DX
+	JL   l483
+
+l482:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	VMOVUPS 128(BX), Z10
+	VMOVUPS 192(BX), Z11
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VMOVUPS 128(BX), Z14
+	VMOVUPS 192(BX), Z15
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x10, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l485
+
+l484:
+	VMOVUPS      (R10), Z16
+	VMOVUPS      64(R10), Z17
+	VMOVUPS      128(R10), Z18
+	VMOVUPS      192(R10), Z19
+	VBROADCASTSS (R8), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS 4(R8), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS 8(R8), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS 12(R8), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l484
+
+l485:
+	ADDQ   $0x01, R12
+	VXORPS Z16, Z16, Z16
+	VADDPS Z0, Z16, Z0
+	VADDPS Z1, Z16, Z1
+	VADDPS Z2, Z16, Z2
+	VADDPS Z3, Z16, Z3
+	VADDPS Z4, Z16, Z4
+	VADDPS Z5, Z16, Z5
+	VADDPS Z6, Z16, Z6
+	VADDPS Z7, Z16, Z7
+	VADDPS Z8, Z16, Z8
+	VADDPS Z9, Z16, Z9
+	VADDPS Z10, Z16, Z10
+	VADDPS Z11, Z16, Z11
+	VADDPS Z12, Z16, Z12
+	VADDPS Z13, Z16, Z13
+	VADDPS Z14, Z16, Z14
+	VADDPS Z15, Z16, Z15
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l486
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	VADDPS 192(SI), Z3, Z3
+	ADDQ   R8, SI
+	VADDPS (SI), Z4, Z4
+	VADDPS 64(SI), Z5, Z5
+	VADDPS 128(SI), Z6, Z6
+	VADDPS 192(SI), Z7, Z7
+	ADDQ   R8, SI
+	VADDPS (SI), Z8, Z8
+	VADDPS 64(SI), Z9, Z9
+	VADDPS 128(SI), Z10, Z10
+	VADDPS 192(SI), Z11, Z11
+	ADDQ   R8, SI
+	VADDPS (SI), Z12, Z12
+	VADDPS 64(SI), Z13, Z13
+	VADDPS 128(SI), Z14, Z14
+	VADDPS 192(SI), Z15, Z15
+	ADDQ   R8, SI
+
+l486:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l487
+	VMAXPS Z0, Z16, Z0
+	VMAXPS Z1, Z16, Z1
+	VMAXPS Z2, Z16, Z2
+	VMAXPS Z3, Z16, Z3
+	VMAXPS Z4, Z16, Z4
+	VMAXPS Z5, Z16, Z5
+	VMAXPS Z6, Z16, Z6
+	VMAXPS Z7, Z16, Z7
+	VMAXPS Z8, Z16, Z8
+	VMAXPS Z9, Z16, Z9
+	VMAXPS Z10, Z16, Z10
+	VMAXPS Z11, Z16, Z11
+	VMAXPS Z12, Z16, Z12
+	VMAXPS Z13, Z16, Z13
+	VMAXPS Z14, Z16, Z14
+	VMAXPS Z15, Z16, Z15
+
+l487:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	VMOVUPS Z10, 128(DI)
+	VMOVUPS Z11, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x04, DX
+	JGE     l482
+
+l483:
+	ADDQ $0x04, DX
+	SUBQ $0x02, DX
+	JL   l489
+
+l488:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x08, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l491
+
+l490:
+	VMOVUPS      (R10), Z8
+	VMOVUPS      64(R10), Z9
+	VMOVUPS      128(R10), Z10
+	VMOVUPS      192(R10), Z11
+	VBROADCASTSS (R8), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS 4(R8), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l490
+
+l491:
+	ADDQ   $0x01, R12
+	VXORPS Z8, Z8, Z8
+	VADDPS Z0, Z8, Z0
+	VADDPS Z1, Z8, Z1
+	VADDPS Z2, Z8, Z2
+	VADDPS Z3, Z8, Z3
+	VADDPS Z4, Z8, Z4
+	VADDPS Z5, Z8, Z5
+	VADDPS Z6, Z8, Z6
+	VADDPS Z7, Z8, Z7
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l492
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	VADDPS 192(SI), Z3, Z3
+	ADDQ   R8, SI
+	VADDPS (SI), Z4, Z4
+	VADDPS 64(SI), Z5, Z5
+	VADDPS 128(SI), Z6, Z6
+	VADDPS 192(SI), Z7, Z7
+	ADDQ   R8, SI
+
+l492:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l493
+	VMAXPS Z0, Z8, Z0
+	VMAXPS Z1, Z8, Z1
+	VMAXPS Z2, Z8, Z2
+	VMAXPS Z3, Z8, Z3
+	VMAXPS Z4, Z8, Z4
+	VMAXPS Z5, Z8, Z5
+	VMAXPS Z6, Z8, Z6
+	VMAXPS Z7, Z8, Z7
+
+l493:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	VMOVUPS Z6, 128(DI)
+	VMOVUPS Z7, 192(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x02, DX
+	JGE     l488
+
+l489:
+	ADDQ $0x02, DX
+	SUBQ $0x01, DX
+	JL   l495
+
+l494:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x04, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l497
+
+l496:
+	VMOVUPS      (R10), Z4
+	VMOVUPS      64(R10), Z5
+	VMOVUPS      128(R10), Z6
+	VMOVUPS      192(R10), Z7
+	VBROADCASTSS (R8), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l496
+
+l497:
+	ADDQ   $0x01, R12
+	VXORPS Z4, Z4, Z4
+	VADDPS Z0, Z4, Z0
+	VADDPS Z1, Z4, Z1
+	VADDPS Z2, Z4, Z2
+	VADDPS Z3, Z4, Z3
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l498
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	VADDPS 192(SI), Z3, Z3
+	ADDQ   R8, SI
+
+l498:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l499
+	VMAXPS Z0, Z4, Z0
+	VMAXPS Z1, Z4, Z1
+	VMAXPS Z2, Z4, Z2
+	VMAXPS Z3, Z4, Z3
+
+l499:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS Z3, 192(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x01, DX
+	JGE     l494
+
+l495:
+	ADDQ $0x01, DX
+	VZEROUPPER
+	RET
+
+l475:
+	CMPQ tile_vectors+0(AX), $0x03
+	JNE  l500
+	SUBQ $0x08, DX
+	JL   l502
+
+l501:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z3
+	VMOVUPS 64(BX), Z4
+	VMOVUPS 128(BX), Z5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	VMOVUPS 128(BX), Z8
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z9
+	VMOVUPS 64(BX), Z10
+	VMOVUPS 128(BX), Z11
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VMOVUPS 128(BX), Z14
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z15
+	VMOVUPS 64(BX), Z16
+	VMOVUPS 128(BX), Z17
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z18
+	VMOVUPS 64(BX), Z19
+	VMOVUPS 128(BX), Z20
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z21
+	VMOVUPS 64(BX), Z22
+	VMOVUPS 128(BX), Z23
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x20, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l504
+
+l503:
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      128(R10), Z26
+	VBROADCASTSS (R8), Z27
+	VFMADD231PS  Z24, Z27, Z0
+	VFMADD231PS  Z25, Z27, Z1
+	VFMADD231PS  Z26, Z27, Z2
+	VBROADCASTSS 4(R8), Z27
+	VFMADD231PS  Z24, Z27, Z3
+	VFMADD231PS  Z25, Z27, Z4
+	VFMADD231PS  Z26, Z27, Z5
+	VBROADCASTSS 8(R8), Z27
+	VFMADD231PS  Z24, Z27, Z6
+	VFMADD231PS  Z25, Z27, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VBROADCASTSS 12(R8), Z27
+	VFMADD231PS  Z24, Z27, Z9
+	VFMADD231PS  Z25, Z27, Z10
+	VFMADD231PS  Z26, Z27, Z11
+	VBROADCASTSS 16(R8), Z27
+	VFMADD231PS  Z24, Z27, Z12
+	VFMADD231PS  Z25, Z27, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VBROADCASTSS 20(R8), Z27
+	VFMADD231PS  Z24, Z27, Z15
+	VFMADD231PS  Z25, Z27, Z16
+	VFMADD231PS  Z26, Z27, Z17
+	VBROADCASTSS 24(R8), Z27
+	VFMADD231PS  Z24, Z27, Z18
+	VFMADD231PS  Z25, Z27, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VBROADCASTSS 28(R8), Z27
+	VFMADD231PS  Z24, Z27, Z21
+	VFMADD231PS  Z25, Z27, Z22
+	VFMADD231PS  Z26, Z27, Z23
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l503
+
+l504:
+	ADDQ   $0x01, R12
+	VXORPS Z24, Z24, Z24
+	VADDPS Z0, Z24, Z0
+	VADDPS Z1, Z24, Z1
+	VADDPS Z2, Z24, Z2
+	VADDPS Z3, Z24, Z3
+	VADDPS Z4, Z24, Z4
+	VADDPS Z5, Z24, Z5
+	VADDPS Z6, Z24, Z6
+	VADDPS Z7, Z24, Z7
+	VADDPS Z8, Z24, Z8
+	VADDPS Z9, Z24, Z9
+	VADDPS Z10, Z24, Z10
+	VADDPS Z11, Z24, Z11
+	VADDPS Z12, Z24, Z12
+	VADDPS Z13, Z24, Z13
+	VADDPS Z14, Z24, Z14
+	VADDPS Z15, Z24, Z15
+	VADDPS Z16, Z24, Z16
+	VADDPS Z17, Z24, Z17
+	VADDPS Z18, Z24, Z18
+	VADDPS Z19, Z24, Z19
+	VADDPS Z20, Z24, Z20
+	VADDPS Z21, Z24, Z21
+	VADDPS Z22, Z24, Z22
+	VADDPS Z23, Z24, Z23
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l505
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	ADDQ   R8, SI
+	VADDPS (SI), Z3, Z3
+	VADDPS 64(SI), Z4, Z4
+	VADDPS 128(SI), Z5, Z5
+	ADDQ   R8, SI
+	VADDPS (SI), Z6, Z6
+	VADDPS 64(SI), Z7, Z7
+	VADDPS 128(SI), Z8, Z8
+	ADDQ   R8, SI
+	VADDPS (SI), Z9, Z9
+	VADDPS 64(SI), Z10, Z10
+	VADDPS 128(SI), Z11, Z11
+	ADDQ   R8, SI
+	VADDPS (SI), Z12, Z12
+	VADDPS 64(SI), Z13, Z13
+	VADDPS 128(SI), Z14, Z14
+	ADDQ   R8, SI
+	VADDPS (SI), Z15, Z15
+	VADDPS 64(SI), Z16, Z16
+	VADDPS 128(SI), Z17, Z17
+	ADDQ   R8, SI
+	VADDPS (SI), Z18, Z18
+	VADDPS 64(SI), Z19, Z19
+	VADDPS 128(SI), Z20, Z20
+	ADDQ   R8, SI
+	VADDPS (SI), Z21, Z21
+	VADDPS 64(SI), Z22, Z22
+	VADDPS 128(SI), Z23, Z23
+	ADDQ   R8, SI
+
+l505:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l506
+	VMAXPS Z0, Z24, Z0
+	VMAXPS Z1, Z24, Z1
+	VMAXPS Z2, Z24, Z2
+	VMAXPS Z3, Z24, Z3
+	VMAXPS Z4, Z24, Z4
+	VMAXPS Z5, Z24, Z5
+	VMAXPS Z6, Z24, Z6
+	VMAXPS Z7, Z24, Z7
+	VMAXPS Z8, Z24, Z8
+	VMAXPS Z9, Z24, Z9
+	VMAXPS Z10, Z24, Z10
+	VMAXPS Z11, Z24, Z11
+	VMAXPS Z12, Z24, Z12
+	VMAXPS Z13, Z24, Z13
+	VMAXPS Z14, Z24, Z14
+	VMAXPS Z15, Z24, Z15
+	VMAXPS Z16, Z24, Z16
+	VMAXPS Z17, Z24, Z17
+	VMAXPS Z18, Z24, Z18
+	VMAXPS Z19, Z24, Z19
+	VMAXPS Z20, Z24, Z20
+	VMAXPS Z21, Z24, Z21
+	VMAXPS Z22, Z24, Z22
+	VMAXPS Z23, Z24, Z23
+
+l506:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z5, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z15, (DI)
+	VMOVUPS Z16, 64(DI)
+	VMOVUPS Z17, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z18, (DI)
+	VMOVUPS Z19, 64(DI)
+	VMOVUPS Z20, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z21, (DI)
+	VMOVUPS Z22, 64(DI)
+	VMOVUPS Z23, 128(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x08, DX
+	JGE     l501
+
+l502:
+	ADDQ $0x08, DX
+	SUBQ $0x04, DX
+	JL   l508
+
+l507:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z3
+	VMOVUPS 64(BX), Z4
+	VMOVUPS 128(BX), Z5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	VMOVUPS 128(BX), Z8
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z9
+	VMOVUPS 64(BX), Z10
+	VMOVUPS 128(BX), Z11
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x10, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l510
+
+l509:
+	VMOVUPS      (R10), Z12
+	VMOVUPS      64(R10), Z13
+	VMOVUPS      128(R10), Z14
+	VBROADCASTSS (R8), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z1
+	VFMADD231PS  Z14, Z15, Z2
+	VBROADCASTSS 4(R8), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z5
+	VBROADCASTSS 8(R8), Z15
+	VFMADD231PS  Z12, Z15, Z6
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z8
+	VBROADCASTSS 12(R8), Z15
+	VFMADD231PS  Z12, Z15, Z9
+	VFMADD231PS  Z13, Z15, Z10
+	VFMADD231PS  Z14, Z15, Z11
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l509
+
+l510:
+	ADDQ   $0x01, R12
+	VXORPS Z12, Z12, Z12
+	VADDPS Z0, Z12, Z0
+	VADDPS Z1, Z12, Z1
+	VADDPS Z2, Z12, Z2
+	VADDPS Z3, Z12, Z3
+	VADDPS Z4, Z12, Z4
+	VADDPS Z5, Z12, Z5
+	VADDPS Z6, Z12, Z6
+	VADDPS Z7, Z12, Z7
+	VADDPS Z8, Z12, Z8
+	VADDPS Z9, Z12, Z9
+	VADDPS Z10, Z12, Z10
+	VADDPS Z11, Z12, Z11
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l511
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	ADDQ   R8, SI
+	VADDPS (SI), Z3, Z3
+	VADDPS 64(SI), Z4, Z4
+	VADDPS 128(SI), Z5, Z5
+	ADDQ   R8, SI
+	VADDPS (SI), Z6, Z6
+	VADDPS 64(SI), Z7, Z7
+	VADDPS 128(SI), Z8, Z8
+	ADDQ   R8, SI
+	VADDPS (SI), Z9, Z9
+	VADDPS 64(SI), Z10, Z10
+	VADDPS 128(SI), Z11, Z11
+	ADDQ   R8, SI
+
+l511:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l512
+	VMAXPS Z0, Z12, Z0
+	VMAXPS Z1, Z12, Z1
+	VMAXPS Z2, Z12, Z2
+	VMAXPS Z3, Z12, Z3
+	VMAXPS Z4, Z12, Z4
+	VMAXPS Z5, Z12, Z5
+	VMAXPS Z6, Z12, Z6
+	VMAXPS Z7, Z12, Z7
+	VMAXPS Z8, Z12, Z8
+	VMAXPS Z9, Z12, Z9
+	VMAXPS Z10, Z12, Z10
+	VMAXPS Z11, Z12, Z11
+
+l512:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z5, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	VMOVUPS Z8, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x04, DX
+	JGE     l507
+
+l508:
+	ADDQ $0x04, DX
+	SUBQ $0x02, DX
+	JL   l514
+
+l513:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z3
+	VMOVUPS 64(BX), Z4
+	VMOVUPS 128(BX), Z5
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x08, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l516
+
+l515:
+	VMOVUPS      (R10), Z6
+	VMOVUPS      64(R10), Z7
+	VMOVUPS      128(R10), Z8
+	VBROADCASTSS (R8), Z9
+	VFMADD231PS  Z6, Z9, Z0
+	VFMADD231PS  Z7, Z9, Z1
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS 4(R8), Z9
+	VFMADD231PS  Z6, Z9, Z3
+	VFMADD231PS  Z7, Z9, Z4
+	VFMADD231PS  Z8, Z9, Z5
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l515
+
+l516:
+	ADDQ   $0x01, R12
+	VXORPS Z6, Z6, Z6
+	VADDPS Z0, Z6, Z0
+	VADDPS Z1, Z6, Z1
+	VADDPS Z2, Z6, Z2
+	VADDPS Z3, Z6, Z3
+	VADDPS Z4, Z6, Z4
+	VADDPS Z5, Z6, Z5
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l517
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	ADDQ   R8, SI
+	VADDPS (SI), Z3, Z3
+	VADDPS 64(SI), Z4, Z4
+	VADDPS 128(SI), Z5, Z5
+	ADDQ   R8, SI
+
+l517:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l518
+	VMAXPS Z0, Z6, Z0
+	VMAXPS Z1, Z6, Z1
+	VMAXPS Z2, Z6, Z2
+	VMAXPS Z3, Z6, Z3
+	VMAXPS Z4, Z6, Z4
+	VMAXPS Z5, Z6, Z5
+
+l518:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z3, (DI)
+	VMOVUPS Z4, 64(DI)
+	VMOVUPS Z5, 128(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x02, DX
+	JGE     l513
+
+l514:
+	ADDQ $0x02, DX
+	SUBQ $0x01, DX
+	JL   l520
+
+l519:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x04, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l522
+
+l521:
+	VMOVUPS      (R10), Z3
+	VMOVUPS      64(R10), Z4
+	VMOVUPS      128(R10), Z5
+	VBROADCASTSS (R8), Z6
+	VFMADD231PS  Z3, Z6, Z0
+	VFMADD231PS  Z4, Z6, Z1
+	VFMADD231PS  Z5, Z6, Z2
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l521
+
+l522:
+	ADDQ   $0x01, R12
+	VXORPS Z3, Z3, Z3
+	VADDPS Z0, Z3, Z0
+	VADDPS Z1, Z3, Z1
+	VADDPS Z2, Z3, Z2
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l523
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	VADDPS 128(SI), Z2, Z2
+	ADDQ   R8, SI
+
+l523:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l524
+	VMAXPS Z0, Z3, Z0
+	VMAXPS Z1, Z3, Z1
+	VMAXPS Z2, Z3, Z2
+
+l524:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS Z2, 128(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x01, DX
+	JGE     l519
+
+l520:
+	ADDQ $0x01, DX
+	VZEROUPPER
+	RET
+
+l500:
+	CMPQ tile_vectors+0(AX), $0x02
+	JNE  l525
+	SUBQ $0x08, DX
+	JL   l527
+
+l526:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z8
+	VMOVUPS 64(BX), Z9
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z10
+	VMOVUPS 64(BX), Z11
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z14
+	VMOVUPS 64(BX), Z15
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x20, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l529
+
+l528:
+	VMOVUPS      (R10), Z16
+	VMOVUPS      64(R10), Z17
+	VBROADCASTSS (R8), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 4(R8), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 8(R8), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 12(R8), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 16(R8), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 20(R8), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 24(R8), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 28(R8), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l528
+
+l529:
+	ADDQ   $0x01, R12
+	VXORPS Z16, Z16, Z16
+	VADDPS Z0, Z16, Z0
+	VADDPS Z1, Z16, Z1
+	VADDPS Z2, Z16, Z2
+	VADDPS Z3, Z16, Z3
+	VADDPS Z4, Z16, Z4
+	VADDPS Z5, Z16, Z5
+	VADDPS Z6, Z16, Z6
+	VADDPS Z7, Z16, Z7
+	VADDPS Z8, Z16, Z8
+	VADDPS Z9, Z16, Z9
+	VADDPS Z10, Z16, Z10
+	VADDPS Z11, Z16, Z11
+	VADDPS Z12, Z16, Z12
+	VADDPS Z13, Z16, Z13
+	VADDPS Z14, Z16, Z14
+	VADDPS Z15, Z16, Z15
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l530
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	ADDQ   R8, SI
+	VADDPS (SI), Z2, Z2
+	VADDPS 64(SI), Z3, Z3
+	ADDQ   R8, SI
+	VADDPS (SI), Z4, Z4
+	VADDPS 64(SI), Z5, Z5
+	ADDQ   R8, SI
+	VADDPS (SI), Z6, Z6
+	VADDPS 64(SI), Z7, Z7
+	ADDQ   R8, SI
+	VADDPS (SI), Z8, Z8
+	VADDPS 64(SI), Z9, Z9
+	ADDQ   R8, SI
+	VADDPS (SI), Z10, Z10
+	VADDPS 64(SI), Z11, Z11
+	ADDQ   R8, SI
+	VADDPS (SI), Z12, Z12
+	VADDPS 64(SI), Z13, Z13
+	ADDQ   R8, SI
+	VADDPS (SI), Z14, Z14
+	VADDPS 64(SI), Z15, Z15
+	ADDQ   R8, SI
+
+l530:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l531
+	VMAXPS Z0, Z16, Z0
+	VMAXPS Z1, Z16, Z1
+	VMAXPS Z2, Z16, Z2
+	VMAXPS Z3, Z16, Z3
+	VMAXPS Z4, Z16, Z4
+	VMAXPS Z5, Z16, Z5
+	VMAXPS Z6, Z16, Z6
+	VMAXPS Z7, Z16, Z7
+	VMAXPS Z8, Z16, Z8
+	VMAXPS Z9, Z16, Z9
+	VMAXPS Z10, Z16, Z10
+	VMAXPS Z11, Z16, Z11
+	VMAXPS Z12, Z16, Z12
+	VMAXPS Z13, Z16, Z13
+	VMAXPS Z14, Z16, Z14
+	VMAXPS Z15, Z16, Z15
+
+l531:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z2, (DI)
+	VMOVUPS Z3, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z8, (DI)
+	VMOVUPS Z9, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z10, (DI)
+	VMOVUPS Z11, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z14, (DI)
+	VMOVUPS Z15, 64(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x08, DX
+	JGE     l526
+
+l527:
+	ADDQ $0x08, DX
+	SUBQ $0x04, DX
+	JL   l533
+
+l532:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z6
+	VMOVUPS 64(BX), Z7
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x10, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l535
+
+l534:
+	VMOVUPS      (R10), Z8
+	VMOVUPS      64(R10), Z9
+	VBROADCASTSS (R8), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 4(R8), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 8(R8), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 12(R8), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l534
+
+l535:
+	ADDQ   $0x01, R12
+	VXORPS Z8, Z8, Z8
+	VADDPS Z0, Z8, Z0
+	VADDPS Z1, Z8, Z1
+	VADDPS Z2, Z8, Z2
+	VADDPS Z3, Z8, Z3
+	VADDPS Z4, Z8, Z4
+	VADDPS Z5, Z8, Z5
+	VADDPS Z6, Z8, Z6
+	VADDPS Z7, Z8, Z7
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l536
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	ADDQ   R8, SI
+	VADDPS (SI), Z2, Z2
+	VADDPS 64(SI), Z3, Z3
+	ADDQ   R8, SI
+	VADDPS (SI), Z4, Z4
+	VADDPS 64(SI), Z5, Z5
+	ADDQ   R8, SI
+	VADDPS (SI), Z6, Z6
+	VADDPS 64(SI), Z7, Z7
+	ADDQ   R8, SI
+
+l536:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l537
+	VMAXPS Z0, Z8, Z0
+	VMAXPS Z1, Z8, Z1
+	VMAXPS Z2, Z8, Z2
+	VMAXPS Z3, Z8, Z3
+	VMAXPS Z4, Z8, Z4
+	VMAXPS Z5, Z8, Z5
+	VMAXPS Z6, Z8, Z6
+	VMAXPS Z7, Z8, Z7
+
+l537:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z2, (DI)
+	VMOVUPS Z3, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z4, (DI)
+	VMOVUPS Z5, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z6, (DI)
+	VMOVUPS Z7, 64(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x04, DX
+	JGE     l532
+
+l533:
+	ADDQ $0x04, DX
+	SUBQ $0x02, DX
+	JL   l539
+
+l538:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z2
+	VMOVUPS 64(BX), Z3
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x08, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l541
+
+l540:
+	VMOVUPS      (R10), Z4
+	VMOVUPS      64(R10), Z5
+	VBROADCASTSS (R8), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 4(R8), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l540
+
+l541:
+	ADDQ   $0x01, R12
+	VXORPS Z4, Z4, Z4
+	VADDPS Z0, Z4, Z0
+	VADDPS Z1, Z4, Z1
+	VADDPS Z2, Z4, Z2
+	VADDPS Z3, Z4, Z3
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l542
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	ADDQ   R8, SI
+	VADDPS (SI), Z2, Z2
+	VADDPS 64(SI), Z3, Z3
+	ADDQ   R8, SI
+
+l542:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l543
+	VMAXPS Z0, Z4, Z0
+	VMAXPS Z1, Z4, Z1
+	VMAXPS Z2, Z4, Z2
+	VMAXPS Z3, Z4, Z3
+
+l543:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	ADDQ    R8, DI
+	VMOVUPS Z2, (DI)
+	VMOVUPS Z3, 64(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x02, DX
+	JGE     l538
+
+l539:
+	ADDQ $0x02, DX
+	SUBQ $0x01, DX
+	JL   l545
+
+l544:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x04, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l547
+
+l546:
+	VMOVUPS      (R10), Z2
+	VMOVUPS      64(R10), Z3
+	VBROADCASTSS (R8), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l546
+
+l547:
+	ADDQ   $0x01, R12
+	VXORPS Z2, Z2, Z2
+	VADDPS Z0, Z2, Z0
+	VADDPS Z1, Z2, Z1
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l548
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	VADDPS 64(SI), Z1, Z1
+	ADDQ   R8, SI
+
+l548:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l549
+	VMAXPS Z0, Z2, Z0
+	VMAXPS Z1, Z2, Z1
+
+l549:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	ADDQ    R8, DI
+	SUBQ    $0x01, DX
+	JGE     l544
+
+l545:
+	ADDQ $0x01, DX
+	VZEROUPPER
+	RET
+
+l525:
+	CMPQ tile_vectors+0(AX), $0x01
+	JNE  l550
+	SUBQ $0x08, DX
+	JL   l552
+
+l551:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z3
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z4
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z5
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z6
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z7
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x20, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l554
+
+l553:
+	VMOVUPS      (R10), Z8
+	VBROADCASTSS (R8), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS 4(R8), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS 8(R8), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS 12(R8), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS 16(R8), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS 20(R8), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS 24(R8), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS 28(R8), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l553
+
+l554:
+	ADDQ   $0x01, R12
+	VXORPS Z8, Z8, Z8
+	VADDPS Z0, Z8, Z0
+	VADDPS Z1, Z8, Z1
+	VADDPS Z2, Z8, Z2
+	VADDPS Z3, Z8, Z3
+	VADDPS Z4, Z8, Z4
+	VADDPS Z5, Z8, Z5
+	VADDPS Z6, Z8, Z6
+	VADDPS Z7, Z8, Z7
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l555
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	ADDQ   R8, SI
+	VADDPS (SI), Z1, Z1
+	ADDQ   R8, SI
+	VADDPS (SI), Z2, Z2
+	ADDQ   R8, SI
+	VADDPS (SI), Z3, Z3
+	ADDQ   R8, SI
+	VADDPS (SI), Z4, Z4
+	ADDQ   R8, SI
+	VADDPS (SI), Z5, Z5
+	ADDQ   R8, SI
+	VADDPS (SI), Z6, Z6
+	ADDQ   R8, SI
+	VADDPS (SI), Z7, Z7
+	ADDQ   R8, SI
+
+l555:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l556
+	VMAXPS Z0, Z8, Z0
+	VMAXPS Z1, Z8, Z1
+	VMAXPS Z2, Z8, Z2
+	VMAXPS Z3, Z8, Z3
+	VMAXPS Z4, Z8, Z4
+	VMAXPS Z5, Z8, Z5
+	VMAXPS Z6, Z8, Z6
+	VMAXPS Z7, Z8, Z7
+
+l556:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z1, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z2, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z3, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z4, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z5, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z6, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z7, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x08, DX
+	JGE     l551
+
+l552:
+	ADDQ $0x08, DX
+	SUBQ $0x04, DX
+	JL   l558
+
+l557:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z1
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z2
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z3
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x10, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l560
+
+l559:
+	VMOVUPS      (R10), Z4
+	VBROADCASTSS (R8), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS 4(R8), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS 8(R8), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS 12(R8), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l559
+
+l560:
+	ADDQ   $0x01, R12
+	VXORPS Z4, Z4, Z4
+	VADDPS Z0, Z4, Z0
+	VADDPS Z1, Z4, Z1
+	VADDPS Z2, Z4, Z2
+	VADDPS Z3, Z4, Z3
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l561
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	ADDQ   R8, SI
+	VADDPS (SI), Z1, Z1
+	ADDQ   R8, SI
+	VADDPS (SI), Z2, Z2
+	ADDQ   R8, SI
+	VADDPS (SI), Z3, Z3
+	ADDQ   R8, SI
+
+l561:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l562
+	VMAXPS Z0, Z4, Z0
+	VMAXPS Z1, Z4, Z1
+	VMAXPS Z2, Z4, Z2
+	VMAXPS Z3, Z4, Z3
+
+l562:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z1, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z2, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z3, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x04, DX
+	JGE     l557
+
+l558:
+	ADDQ $0x04, DX
+	SUBQ $0x02, DX
+	JL   l564
+
+l563:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	ADDQ    R8, BX
+	VMOVUPS (BX), Z1
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x08, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l566
+
+l565:
+	VMOVUPS      (R10), Z2
+	VBROADCASTSS (R8), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS 4(R8), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l565
+
+l566:
+	ADDQ   $0x01, R12
+	VXORPS Z2, Z2, Z2
+	VADDPS Z0, Z2, Z0
+	VADDPS Z1, Z2, Z1
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l567
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	ADDQ   R8, SI
+	VADDPS (SI), Z1, Z1
+	ADDQ   R8, SI
+
+l567:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l568
+	VMAXPS Z0, Z2, Z0
+	VMAXPS Z1, Z2, Z1
+
+l568:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	ADDQ    R8, DI
+	VMOVUPS Z1, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x02, DX
+	JGE     l563
+
+l564:
+	ADDQ $0x02, DX
+	SUBQ $0x01, DX
+	JL   l570
+
+l569:
+	MOVQ    tile_start+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS (BX), Z0
+	ADDQ    R8, BX
+	MOVQ    CX, R8
+	MOVQ    tile_a+view_stride+0(AX), R9
+	SHLQ    $0x02, R9
+	ADDQ    $0x04, CX
+	MOVQ    tile_b+0(AX), R10
+	MOVQ    tile_col+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
+	MOVQ    tile_b+view_stride+0(AX), R11
+	SHLQ    $0x02, R11
+	MOVQ    tile_depth+0(AX), R12
+	SUBQ    $0x01, R12
+	JL      l572
+
+l571:
+	VMOVUPS      (R10), Z1
+	VBROADCASTSS (R8), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	ADDQ         R9, R8
+	ADDQ         R11, R10
+	SUBQ         $0x01, R12
+	JGE          l571
+
+l572:
+	ADDQ   $0x01, R12
+	VXORPS Z1, Z1, Z1
+	VADDPS Z0, Z1, Z0
+	CMPQ   tile_add+0(AX), $0x00
+	JE     l573
+	MOVQ   tile_add+view_stride+0(AX), R8
+	SHLQ   $0x02, R8
+	VADDPS (SI), Z0, Z0
+	ADDQ   R8, SI
+
+l573:
+	CMPB   tile_relu+0(AX), $0x00
+	JE     l574
+	VMAXPS Z0, Z1, Z0
+
+l574:
+	MOVQ    tile_dst+view_stride+0(AX), R8
+	SHLQ    $0x02, R8
+	VMOVUPS Z0, (DI)
+	ADDQ    R8, DI
+	SUBQ    $0x01, DX
+	JGE     l569
+
+l570:
+	ADDQ $0x01, DX
+	VZEROUPPER
+	RET
+
+l550:
 	VZEROUPPER
 	RET
 
@@ -4569,7 +9815,7 @@ TEXT ·sparseAVX512(SB), NOSPLIT, $0-8
 	IMULQ tile_row+0(AX), R8
 	ADDQ  R8, DI
 	CMPQ  tile_vectors+0(AX), $0x08
-	JNE   l270
+	JNE   l575
 	MOVQ  tile_masks+0(AX), R8
 	MOVQ  tile_a+view_stride+0(AX), R9
 	SHLQ  $0x02, R9
@@ -4581,9 +9827,9 @@ TEXT ·sparseAVX512(SB), NOSPLIT, $0-8
 	MOVQ  tile_row+0(AX), R12
 	LEAQ  (R8)(R12*8), R8
 	SUBQ  $0x01, DX
-	JL    l272
+	JL    l577
 
-l271:
+l576:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Z0
@@ -4597,9 +9843,9 @@ l271:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l273
+	JZ      l578
 
-l274:
+l579:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Z8
 	IMULQ        R11, R13
@@ -4614,9 +9860,9 @@ l274:
 	VFMADD231PS  448(R13), Z8, Z7
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l274
+	JNZ          l579
 
-l273:
+l578:
 	VXORPS Z8, Z8, Z8
 	VADDPS Z0, Z8, Z0
 	VADDPS Z1, Z8, Z1
@@ -4627,7 +9873,7 @@ l273:
 	VADDPS Z6, Z8, Z6
 	VADDPS Z7, Z8, Z7
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l275
+	JE     l580
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Z0, Z0
@@ -4640,9 +9886,9 @@ l273:
 	VADDPS 448(SI), Z7, Z7
 	ADDQ   R12, SI
 
-l275:
+l580:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l276
+	JE     l581
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
 	VMAXPS Z2, Z8, Z2
@@ -4652,7 +9898,7 @@ l275:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-l276:
+l581:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Z0, (DI)
@@ -4667,16 +9913,16 @@ l276:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l271
+	JGE     l576
 
-l272:
+l577:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l270:
+l575:
 	CMPQ tile_vectors+0(AX), $0x07
-	JNE  l277
+	JNE  l582
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -4688,9 +9934,9 @@ l270:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l279
+	JL   l584
 
-l278:
+l583:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Z0
@@ -4703,9 +9949,9 @@ l278:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l280
+	JZ      l585
 
-l281:
+l586:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Z7
 	IMULQ        R11, R13
@@ -4719,9 +9965,9 @@ l281:
 	VFMADD231PS  384(R13), Z7, Z6
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l281
+	JNZ          l586
 
-l280:
+l585:
 	VXORPS Z7, Z7, Z7
 	VADDPS Z0, Z7, Z0
 	VADDPS Z1, Z7, Z1
@@ -4731,7 +9977,7 @@ l280:
 	VADDPS Z5, Z7, Z5
 	VADDPS Z6, Z7, Z6
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l282
+	JE     l587
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Z0, Z0
@@ -4743,9 +9989,9 @@ l280:
 	VADDPS 384(SI), Z6, Z6
 	ADDQ   R12, SI
 
-l282:
+l587:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l283
+	JE     l588
 	VMAXPS Z0, Z7, Z0
 	VMAXPS Z1, Z7, Z1
 	VMAXPS Z2, Z7, Z2
@@ -4754,7 +10000,7 @@ l282:
 	VMAXPS Z5, Z7, Z5
 	VMAXPS Z6, Z7, Z6
 
-l283:
+l588:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Z0, (DI)
@@ -4768,16 +10014,16 @@ l283:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l278
+	JGE     l583
 
-l279:
+l584:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l277:
+l582:
 	CMPQ tile_vectors+0(AX), $0x06
-	JNE  l284
+	JNE  l589
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -4789,9 +10035,9 @@ l277:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l286
+	JL   l591
 
-l285:
+l590:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Z0
@@ -4803,9 +10049,9 @@ l285:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l287
+	JZ      l592
 
-l288:
+l593:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Z6
 	IMULQ        R11, R13
@@ -4818,9 +10064,9 @@ l288:
 	VFMADD231PS  320(R13), Z6, Z5
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l288
+	JNZ          l593
 
-l287:
+l592:
 	VXORPS Z6, Z6, Z6
 	VADDPS Z0, Z6, Z0
 	VADDPS Z1, Z6, Z1
@@ -4829,7 +10075,7 @@ l287:
 	VADDPS Z4, Z6, Z4
 	VADDPS Z5, Z6, Z5
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l289
+	JE     l594
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Z0, Z0
@@ -4840,9 +10086,9 @@ l287:
 	VADDPS 320(SI), Z5, Z5
 	ADDQ   R12, SI
 
-l289:
+l594:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l290
+	JE     l595
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
 	VMAXPS Z2, Z6, Z2
@@ -4850,7 +10096,7 @@ l289:
 	VMAXPS Z4, Z6, Z4
 	VMAXPS Z5, Z6, Z5
 
-l290:
+l595:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Z0, (DI)
@@ -4863,16 +10109,16 @@ l290:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l285
+	JGE     l590
 
-l286:
+l591:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l284:
+l589:
 	CMPQ tile_vectors+0(AX), $0x05
-	JNE  l291
+	JNE  l596
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -4884,9 +10130,9 @@ l284:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l293
+	JL   l598
 
-l292:
+l597:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Z0
@@ -4897,9 +10143,9 @@ l292:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l294
+	JZ      l599
 
-l295:
+l600:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Z5
 	IMULQ        R11, R13
@@ -4911,9 +10157,9 @@ l295:
 	VFMADD231PS  256(R13), Z5, Z4
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l295
+	JNZ          l600
 
-l294:
+l599:
 	VXORPS Z5, Z5, Z5
 	VADDPS Z0, Z5, Z0
 	VADDPS Z1, Z5, Z1
@@ -4921,7 +10167,7 @@ l294:
 	VADDPS Z3, Z5, Z3
 	VADDPS Z4, Z5, Z4
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l296
+	JE     l601
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Z0, Z0
@@ -4931,16 +10177,16 @@ l294:
 	VADDPS 256(SI), Z4, Z4
 	ADDQ   R12, SI
 
-l296:
+l601:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l297
+	JE     l602
 	VMAXPS Z0, Z5, Z0
 	VMAXPS Z1, Z5, Z1
 	VMAXPS Z2, Z5, Z2
 	VMAXPS Z3, Z5, Z3
 	VMAXPS Z4, Z5, Z4
 
-l297:
+l602:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Z0, (DI)
@@ -4952,16 +10198,16 @@ l297:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l292
+	JGE     l597
 
-l293:
+l598:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l291:
+l596:
 	CMPQ tile_vectors+0(AX), $0x04
-	JNE  l298
+	JNE  l603
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -4973,9 +10219,9 @@ l291:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l300
+	JL   l605
 
-l299:
+l604:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Z0
@@ -4985,9 +10231,9 @@ l299:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l301
+	JZ      l606
 
-l302:
+l607:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Z4
 	IMULQ        R11, R13
@@ -4998,16 +10244,16 @@ l302:
 	VFMADD231PS  192(R13), Z4, Z3
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l302
+	JNZ          l607
 
-l301:
+l606:
 	VXORPS Z4, Z4, Z4
 	VADDPS Z0, Z4, Z0
 	VADDPS Z1, Z4, Z1
 	VADDPS Z2, Z4, Z2
 	VADDPS Z3, Z4, Z3
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l303
+	JE     l608
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Z0, Z0
@@ -5016,15 +10262,15 @@ l301:
 	VADDPS 192(SI), Z3, Z3
 	ADDQ   R12, SI
 
-l303:
+l608:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l304
+	JE     l609
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-l304:
+l609:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Z0, (DI)
@@ -5035,16 +10281,16 @@ l304:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l299
+	JGE     l604
 
-l300:
+l605:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l298:
+l603:
 	CMPQ tile_vectors+0(AX), $0x03
-	JNE  l305
+	JNE  l610
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -5056,9 +10302,9 @@ l298:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l307
+	JL   l612
 
-l306:
+l611:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Z0
@@ -5067,9 +10313,9 @@ l306:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l308
+	JZ      l613
 
-l309:
+l614:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Z3
 	IMULQ        R11, R13
@@ -5079,15 +10325,15 @@ l309:
 	VFMADD231PS  128(R13), Z3, Z2
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l309
+	JNZ          l614
 
-l308:
+l613:
 	VXORPS Z3, Z3, Z3
 	VADDPS Z0, Z3, Z0
 	VADDPS Z1, Z3, Z1
 	VADDPS Z2, Z3, Z2
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l310
+	JE     l615
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Z0, Z0
@@ -5095,14 +10341,14 @@ l308:
 	VADDPS 128(SI), Z2, Z2
 	ADDQ   R12, SI
 
-l310:
+l615:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l311
+	JE     l616
 	VMAXPS Z0, Z3, Z0
 	VMAXPS Z1, Z3, Z1
 	VMAXPS Z2, Z3, Z2
 
-l311:
+l616:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Z0, (DI)
@@ -5112,16 +10358,16 @@ l311:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l306
+	JGE     l611
 
-l307:
+l612:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l305:
+l610:
 	CMPQ tile_vectors+0(AX), $0x02
-	JNE  l312
+	JNE  l617
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -5133,9 +10379,9 @@ l305:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l314
+	JL   l619
 
-l313:
+l618:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Z0
@@ -5143,9 +10389,9 @@ l313:
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l315
+	JZ      l620
 
-l316:
+l621:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Z2
 	IMULQ        R11, R13
@@ -5154,27 +10400,27 @@ l316:
 	VFMADD231PS  64(R13), Z2, Z1
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l316
+	JNZ          l621
 
-l315:
+l620:
 	VXORPS Z2, Z2, Z2
 	VADDPS Z0, Z2, Z0
 	VADDPS Z1, Z2, Z1
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l317
+	JE     l622
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Z0, Z0
 	VADDPS 64(SI), Z1, Z1
 	ADDQ   R12, SI
 
-l317:
+l622:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l318
+	JE     l623
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
-l318:
+l623:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Z0, (DI)
@@ -5183,16 +10429,16 @@ l318:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l313
+	JGE     l618
 
-l314:
+l619:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l312:
+l617:
 	CMPQ tile_vectors+0(AX), $0x01
-	JNE  l319
+	JNE  l624
 	MOVQ tile_masks+0(AX), R8
 	MOVQ tile_a+view_stride+0(AX), R9
 	SHLQ $0x02, R9
@@ -5204,18 +10450,18 @@ l312:
 	MOVQ tile_row+0(AX), R12
 	LEAQ (R8)(R12*8), R8
 	SUBQ $0x01, DX
-	JL   l321
+	JL   l626
 
-l320:
+l625:
 	MOVQ    tile_start+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS (BX), Z0
 	ADDQ    R12, BX
 	MOVQ    (R8), R12
 	TESTQ   R12, R12
-	JZ      l322
+	JZ      l627
 
-l323:
+l628:
 	TZCNTQ       R12, R13
 	VBROADCASTSS (CX)(R13*4), Z1
 	IMULQ        R11, R13
@@ -5223,24 +10469,24 @@ l323:
 	VFMADD231PS  (R13), Z1, Z0
 	LEAQ         -1(R12), R13
 	ANDQ         R13, R12
-	JNZ          l323
+	JNZ          l628
 
-l322:
+l627:
 	VXORPS Z1, Z1, Z1
 	VADDPS Z0, Z1, Z0
 	CMPQ   tile_add+0(AX), $0x00
-	JE     l324
+	JE     l629
 	MOVQ   tile_add+view_stride+0(AX), R12
 	SHLQ   $0x02, R12
 	VADDPS (SI), Z0, Z0
 	ADDQ   R12, SI
 
-l324:
+l629:
 	CMPB   tile_relu+0(AX), $0x00
-	JE     l325
+	JE     l630
 	VMAXPS Z0, Z1, Z0
 
-l325:
+l630:
 	MOVQ    tile_dst+view_stride+0(AX), R12
 	SHLQ    $0x02, R12
 	VMOVUPS Z0, (DI)
@@ -5248,14 +10494,4377 @@ l325:
 	ADDQ    R9, CX
 	ADDQ    $0x08, R8
 	SUBQ    $0x01, DX
-	JGE     l320
+	JGE     l625
 
-l321:
+l626:
 	ADDQ $0x01, DX
 	VZEROUPPER
 	RET
 
-l319:
+l624:
+	VZEROUPPER
+	RET
+
+// func indexedDenseAVX512(args *struct{})
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·indexedDenseAVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	CMPQ indexed_vectors+0(AX), $0x04
+	JNE  l631
+	SUBQ $0x06, indexed_rows+0(AX)
+	JL   l633
+
+l632:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l635
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS 128(CX), Z10
+	VMOVUPS 192(CX), Z11
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	VMOVUPS 192(CX), Z15
+	VMOVUPS (CX), Z16
+	VMOVUPS 64(CX), Z17
+	VMOVUPS 128(CX), Z18
+	VMOVUPS 192(CX), Z19
+	VMOVUPS (CX), Z20
+	VMOVUPS 64(CX), Z21
+	VMOVUPS 128(CX), Z22
+	VMOVUPS 192(CX), Z23
+	JMP     l634
+
+l635:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS 128(DX), Z2
+	VMOVUPS 192(DX), Z3
+	MOVLQSX 4(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z4
+	VMOVUPS 64(DX), Z5
+	VMOVUPS 128(DX), Z6
+	VMOVUPS 192(DX), Z7
+	MOVLQSX 8(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z8
+	VMOVUPS 64(DX), Z9
+	VMOVUPS 128(DX), Z10
+	VMOVUPS 192(DX), Z11
+	MOVLQSX 12(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z12
+	VMOVUPS 64(DX), Z13
+	VMOVUPS 128(DX), Z14
+	VMOVUPS 192(DX), Z15
+	MOVLQSX 16(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z16
+	VMOVUPS 64(DX), Z17
+	VMOVUPS 128(DX), Z18
+	VMOVUPS 192(DX), Z19
+	MOVLQSX 20(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z20
+	VMOVUPS 64(CX), Z21
+	VMOVUPS 128(CX), Z22
+	VMOVUPS 192(CX), Z23
+
+l634:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    indexed_a+0(AX), BX
+	MOVLQSX 8(CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX 12(CX), DI
+	SHLQ    $0x02, DI
+	ADDQ    indexed_a+0(AX), DI
+	MOVLQSX 16(CX), R8
+	SHLQ    $0x02, R8
+	ADDQ    indexed_a+0(AX), R8
+	MOVLQSX 20(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), R9
+	MOVQ    indexed_aCols+0(AX), R10
+	MOVQ    indexed_bRows+0(AX), R11
+	MOVQ    indexed_b+0(AX), R12
+	LEAQ    (R10)(R9*4), R10
+	LEAQ    (R11)(R9*4), R11
+	NEGQ    R9
+
+l636:
+	MOVLQSX      (R11)(R9*4), R13
+	VMOVUPS      (R12)(R13*4), Z24
+	VMOVUPS      64(R12)(R13*4), Z25
+	VMOVUPS      128(R12)(R13*4), Z26
+	VMOVUPS      192(R12)(R13*4), Z27
+	MOVLQSX      (R10)(R9*4), R13
+	VBROADCASTSS (DX)(R13*4), Z28
+	VFMADD231PS  Z24, Z28, Z0
+	VFMADD231PS  Z25, Z28, Z1
+	VFMADD231PS  Z26, Z28, Z2
+	VFMADD231PS  Z27, Z28, Z3
+	VBROADCASTSS (BX)(R13*4), Z28
+	VFMADD231PS  Z24, Z28, Z4
+	VFMADD231PS  Z25, Z28, Z5
+	VFMADD231PS  Z26, Z28, Z6
+	VFMADD231PS  Z27, Z28, Z7
+	VBROADCASTSS (SI)(R13*4), Z28
+	VFMADD231PS  Z24, Z28, Z8
+	VFMADD231PS  Z25, Z28, Z9
+	VFMADD231PS  Z26, Z28, Z10
+	VFMADD231PS  Z27, Z28, Z11
+	VBROADCASTSS (DI)(R13*4), Z28
+	VFMADD231PS  Z24, Z28, Z12
+	VFMADD231PS  Z25, Z28, Z13
+	VFMADD231PS  Z26, Z28, Z14
+	VFMADD231PS  Z27, Z28, Z15
+	VBROADCASTSS (R8)(R13*4), Z28
+	VFMADD231PS  Z24, Z28, Z16
+	VFMADD231PS  Z25, Z28, Z17
+	VFMADD231PS  Z26, Z28, Z18
+	VFMADD231PS  Z27, Z28, Z19
+	VBROADCASTSS (CX)(R13*4), Z28
+	VFMADD231PS  Z24, Z28, Z20
+	VFMADD231PS  Z25, Z28, Z21
+	VFMADD231PS  Z26, Z28, Z22
+	VFMADD231PS  Z27, Z28, Z23
+	INCQ         R9
+	JNZ          l636
+	VXORPS       Z24, Z24, Z24
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z0, Z24, Z0
+	VMOVUPS      Z0, (DX)
+	VADDPS       Z1, Z24, Z1
+	VMOVUPS      Z1, 64(DX)
+	VADDPS       Z2, Z24, Z2
+	VMOVUPS      Z2, 128(DX)
+	VADDPS       Z3, Z24, Z3
+	VMOVUPS      Z3, 192(DX)
+	MOVLQSX      4(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z4, Z24, Z4
+	VMOVUPS      Z4, (DX)
+	VADDPS       Z5, Z24, Z5
+	VMOVUPS      Z5, 64(DX)
+	VADDPS       Z6, Z24, Z6
+	VMOVUPS      Z6, 128(DX)
+	VADDPS       Z7, Z24, Z7
+	VMOVUPS      Z7, 192(DX)
+	MOVLQSX      8(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z8, Z24, Z8
+	VMOVUPS      Z8, (DX)
+	VADDPS       Z9, Z24, Z9
+	VMOVUPS      Z9, 64(DX)
+	VADDPS       Z10, Z24, Z10
+	VMOVUPS      Z10, 128(DX)
+	VADDPS       Z11, Z24, Z11
+	VMOVUPS      Z11, 192(DX)
+	MOVLQSX      12(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z12, Z24, Z12
+	VMOVUPS      Z12, (DX)
+	VADDPS       Z13, Z24, Z13
+	VMOVUPS      Z13, 64(DX)
+	VADDPS       Z14, Z24, Z14
+	VMOVUPS      Z14, 128(DX)
+	VADDPS       Z15, Z24, Z15
+	VMOVUPS      Z15, 192(DX)
+	MOVLQSX      16(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z16, Z24, Z16
+	VMOVUPS      Z16, (DX)
+	VADDPS       Z17, Z24, Z17
+	VMOVUPS      Z17, 64(DX)
+	VADDPS       Z18, Z24, Z18
+	VMOVUPS      Z18, 128(DX)
+	VADDPS       Z19, Z24, Z19
+	VMOVUPS      Z19, 192(DX)
+	MOVLQSX      20(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z20, Z24, Z20
+	VMOVUPS      Z20, (CX)
+	VADDPS       Z21, Z24, Z21
+	VMOVUPS      Z21, 64(CX)
+	VADDPS       Z22, Z24, Z22
+	VMOVUPS      Z22, 128(CX)
+	VADDPS       Z23, Z24, Z23
+	VMOVUPS      Z23, 192(CX)
+	ADDQ         $0x18, indexed_aRows+0(AX)
+	ADDQ         $0x18, indexed_cRows+0(AX)
+	SUBQ         $0x06, indexed_rows+0(AX)
+	JGE          l632
+
+l633:
+	ADDQ $0x06, indexed_rows+0(AX)
+	SUBQ $0x04, indexed_rows+0(AX)
+	JL   l638
+
+l637:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l640
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS 128(CX), Z10
+	VMOVUPS 192(CX), Z11
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	VMOVUPS 192(CX), Z15
+	JMP     l639
+
+l640:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS 128(DX), Z2
+	VMOVUPS 192(DX), Z3
+	MOVLQSX 4(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z4
+	VMOVUPS 64(DX), Z5
+	VMOVUPS 128(DX), Z6
+	VMOVUPS 192(DX), Z7
+	MOVLQSX 8(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z8
+	VMOVUPS 64(DX), Z9
+	VMOVUPS 128(DX), Z10
+	VMOVUPS 192(DX), Z11
+	MOVLQSX 12(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	VMOVUPS 192(CX), Z15
+
+l639:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    indexed_a+0(AX), BX
+	MOVLQSX 8(CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX 12(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), DI
+	MOVQ    indexed_aCols+0(AX), R8
+	MOVQ    indexed_bRows+0(AX), R9
+	MOVQ    indexed_b+0(AX), R10
+	LEAQ    (R8)(DI*4), R8
+	LEAQ    (R9)(DI*4), R9
+	NEGQ    DI
+
+l641:
+	MOVLQSX      (R9)(DI*4), R11
+	VMOVUPS      (R10)(R11*4), Z16
+	VMOVUPS      64(R10)(R11*4), Z17
+	VMOVUPS      128(R10)(R11*4), Z18
+	VMOVUPS      192(R10)(R11*4), Z19
+	MOVLQSX      (R8)(DI*4), R11
+	VBROADCASTSS (DX)(R11*4), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (BX)(R11*4), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (SI)(R11*4), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (CX)(R11*4), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	INCQ         DI
+	JNZ          l641
+	VXORPS       Z16, Z16, Z16
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z0, Z16, Z0
+	VMOVUPS      Z0, (DX)
+	VADDPS       Z1, Z16, Z1
+	VMOVUPS      Z1, 64(DX)
+	VADDPS       Z2, Z16, Z2
+	VMOVUPS      Z2, 128(DX)
+	VADDPS       Z3, Z16, Z3
+	VMOVUPS      Z3, 192(DX)
+	MOVLQSX      4(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z4, Z16, Z4
+	VMOVUPS      Z4, (DX)
+	VADDPS       Z5, Z16, Z5
+	VMOVUPS      Z5, 64(DX)
+	VADDPS       Z6, Z16, Z6
+	VMOVUPS      Z6, 128(DX)
+	VADDPS       Z7, Z16, Z7
+	VMOVUPS      Z7, 192(DX)
+	MOVLQSX      8(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z8, Z16, Z8
+	VMOVUPS      Z8, (DX)
+	VADDPS       Z9, Z16, Z9
+	VMOVUPS      Z9, 64(DX)
+	VADDPS       Z10, Z16, Z10
+	VMOVUPS      Z10, 128(DX)
+	VADDPS       Z11, Z16, Z11
+	VMOVUPS      Z11, 192(DX)
+	MOVLQSX      12(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z12, Z16, Z12
+	VMOVUPS      Z12, (CX)
+	VADDPS       Z13, Z16, Z13
+	VMOVUPS      Z13, 64(CX)
+	VADDPS       Z14, Z16, Z14
+	VMOVUPS      Z14, 128(CX)
+	VADDPS       Z15, Z16, Z15
+	VMOVUPS      Z15, 192(CX)
+	ADDQ         $0x10, indexed_aRows+0(AX)
+	ADDQ         $0x10, indexed_cRows+0(AX)
+	SUBQ         $0x04, indexed_rows+0(AX)
+	JGE          l637
+
+l638:
+	ADDQ $0x04, indexed_rows+0(AX)
+	SUBQ $0x02, indexed_rows+0(AX)
+	JL   l643
+
+l642:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l645
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+	JMP     l644
+
+l645:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS 128(DX), Z2
+	VMOVUPS 192(DX), Z3
+	MOVLQSX 4(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS 128(CX), Z6
+	VMOVUPS 192(CX), Z7
+
+l644:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), BX
+	MOVQ    indexed_aCols+0(AX), SI
+	MOVQ    indexed_bRows+0(AX), DI
+	MOVQ    indexed_b+0(AX), R8
+	LEAQ    (SI)(BX*4), SI
+	LEAQ    (DI)(BX*4), DI
+	NEGQ    BX
+
+l646:
+	MOVLQSX      (DI)(BX*4), R9
+	VMOVUPS      (R8)(R9*4), Z8
+	VMOVUPS      64(R8)(R9*4), Z9
+	VMOVUPS      128(R8)(R9*4), Z10
+	VMOVUPS      192(R8)(R9*4), Z11
+	MOVLQSX      (SI)(BX*4), R9
+	VBROADCASTSS (DX)(R9*4), Z12
+	VFMADD231PS  Z8, Z12, Z0
+	VFMADD231PS  Z9, Z12, Z1
+	VFMADD231PS  Z10, Z12, Z2
+	VFMADD231PS  Z11, Z12, Z3
+	VBROADCASTSS (CX)(R9*4), Z12
+	VFMADD231PS  Z8, Z12, Z4
+	VFMADD231PS  Z9, Z12, Z5
+	VFMADD231PS  Z10, Z12, Z6
+	VFMADD231PS  Z11, Z12, Z7
+	INCQ         BX
+	JNZ          l646
+	VXORPS       Z8, Z8, Z8
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z0, Z8, Z0
+	VMOVUPS      Z0, (DX)
+	VADDPS       Z1, Z8, Z1
+	VMOVUPS      Z1, 64(DX)
+	VADDPS       Z2, Z8, Z2
+	VMOVUPS      Z2, 128(DX)
+	VADDPS       Z3, Z8, Z3
+	VMOVUPS      Z3, 192(DX)
+	MOVLQSX      4(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z4, Z8, Z4
+	VMOVUPS      Z4, (CX)
+	VADDPS       Z5, Z8, Z5
+	VMOVUPS      Z5, 64(CX)
+	VADDPS       Z6, Z8, Z6
+	VMOVUPS      Z6, 128(CX)
+	VADDPS       Z7, Z8, Z7
+	VMOVUPS      Z7, 192(CX)
+	ADDQ         $0x08, indexed_aRows+0(AX)
+	ADDQ         $0x08, indexed_cRows+0(AX)
+	SUBQ         $0x02, indexed_rows+0(AX)
+	JGE          l642
+
+l643:
+	ADDQ $0x02, indexed_rows+0(AX)
+	SUBQ $0x01, indexed_rows+0(AX)
+	JL   l648
+
+l647:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l650
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	JMP     l649
+
+l650:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+
+l649:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), DX
+	MOVQ    indexed_aCols+0(AX), BX
+	MOVQ    indexed_bRows+0(AX), SI
+	MOVQ    indexed_b+0(AX), DI
+	LEAQ    (BX)(DX*4), BX
+	LEAQ    (SI)(DX*4), SI
+	NEGQ    DX
+
+l651:
+	MOVLQSX      (SI)(DX*4), R8
+	VMOVUPS      (DI)(R8*4), Z4
+	VMOVUPS      64(DI)(R8*4), Z5
+	VMOVUPS      128(DI)(R8*4), Z6
+	VMOVUPS      192(DI)(R8*4), Z7
+	MOVLQSX      (BX)(DX*4), R8
+	VBROADCASTSS (CX)(R8*4), Z8
+	VFMADD231PS  Z4, Z8, Z0
+	VFMADD231PS  Z5, Z8, Z1
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	INCQ         DX
+	JNZ          l651
+	VXORPS       Z4, Z4, Z4
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z0, Z4, Z0
+	VMOVUPS      Z0, (CX)
+	VADDPS       Z1, Z4, Z1
+	VMOVUPS      Z1, 64(CX)
+	VADDPS       Z2, Z4, Z2
+	VMOVUPS      Z2, 128(CX)
+	VADDPS       Z3, Z4, Z3
+	VMOVUPS      Z3, 192(CX)
+	ADDQ         $0x04, indexed_aRows+0(AX)
+	ADDQ         $0x04, indexed_cRows+0(AX)
+	SUBQ         $0x01, indexed_rows+0(AX)
+	JGE          l647
+
+l648:
+	ADDQ $0x01, indexed_rows+0(AX)
+	VZEROUPPER
+	RET
+
+l631:
+	CMPQ indexed_vectors+0(AX), $0x03
+	JNE  l652
+	SUBQ $0x08, indexed_rows+0(AX)
+	JL   l654
+
+l653:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l656
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z4
+	VMOVUPS 128(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS 128(CX), Z8
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z10
+	VMOVUPS 128(CX), Z11
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS 128(CX), Z14
+	VMOVUPS (CX), Z15
+	VMOVUPS 64(CX), Z16
+	VMOVUPS 128(CX), Z17
+	VMOVUPS (CX), Z18
+	VMOVUPS 64(CX), Z19
+	VMOVUPS 128(CX), Z20
+	VMOVUPS (CX), Z21
+	VMOVUPS 64(CX), Z22
+	VMOVUPS 128(CX), Z23
+	JMP     l655
+
+l656:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS 128(DX), Z2
+	MOVLQSX 4(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z3
+	VMOVUPS 64(DX), Z4
+	VMOVUPS 128(DX), Z5
+	MOVLQSX 8(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z6
+	VMOVUPS 64(DX), Z7
+	VMOVUPS 128(DX), Z8
+	MOVLQSX 12(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z9
+	VMOVUPS 64(DX), Z10
+	VMOVUPS 128(DX), Z11
+	MOVLQSX 16(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z12
+	VMOVUPS 64(DX), Z13
+	VMOVUPS 128(DX), Z14
+	MOVLQSX 20(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z15
+	VMOVUPS 64(DX), Z16
+	VMOVUPS 128(DX), Z17
+	MOVLQSX 24(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z18
+	VMOVUPS 64(DX), Z19
+	VMOVUPS 128(DX), Z20
+	MOVLQSX 28(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z21
+	VMOVUPS 64(CX), Z22
+	VMOVUPS 128(CX), Z23
+
+l655:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    indexed_a+0(AX), BX
+	MOVLQSX 8(CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX 12(CX), DI
+	SHLQ    $0x02, DI
+	ADDQ    indexed_a+0(AX), DI
+	MOVLQSX 16(CX), R8
+	SHLQ    $0x02, R8
+	ADDQ    indexed_a+0(AX), R8
+	MOVLQSX 20(CX), R9
+	SHLQ    $0x02, R9
+	ADDQ    indexed_a+0(AX), R9
+	MOVLQSX 24(CX), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_a+0(AX), R10
+	MOVLQSX 28(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), R11
+	MOVQ    indexed_aCols+0(AX), R12
+	MOVQ    indexed_bRows+0(AX), R13
+	MOVQ    indexed_b+0(AX), R14
+	LEAQ    (R12)(R11*4), R12
+	LEAQ    (R13)(R11*4), R13
+	NEGQ    R11
+
+l657:
+	MOVLQSX      (R13)(R11*4), R15
+	VMOVUPS      (R14)(R15*4), Z24
+	VMOVUPS      64(R14)(R15*4), Z25
+	VMOVUPS      128(R14)(R15*4), Z26
+	MOVLQSX      (R12)(R11*4), R15
+	VBROADCASTSS (DX)(R15*4), Z27
+	VFMADD231PS  Z24, Z27, Z0
+	VFMADD231PS  Z25, Z27, Z1
+	VFMADD231PS  Z26, Z27, Z2
+	VBROADCASTSS (BX)(R15*4), Z27
+	VFMADD231PS  Z24, Z27, Z3
+	VFMADD231PS  Z25, Z27, Z4
+	VFMADD231PS  Z26, Z27, Z5
+	VBROADCASTSS (SI)(R15*4), Z27
+	VFMADD231PS  Z24, Z27, Z6
+	VFMADD231PS  Z25, Z27, Z7
+	VFMADD231PS  Z26, Z27, Z8
+	VBROADCASTSS (DI)(R15*4), Z27
+	VFMADD231PS  Z24, Z27, Z9
+	VFMADD231PS  Z25, Z27, Z10
+	VFMADD231PS  Z26, Z27, Z11
+	VBROADCASTSS (R8)(R15*4), Z27
+	VFMADD231PS  Z24, Z27, Z12
+	VFMADD231PS  Z25, Z27, Z13
+	VFMADD231PS  Z26, Z27, Z14
+	VBROADCASTSS (R9)(R15*4), Z27
+	VFMADD231PS  Z24, Z27, Z15
+	VFMADD231PS  Z25, Z27, Z16
+	VFMADD231PS  Z26, Z27, Z17
+	VBROADCASTSS (R10)(R15*4), Z27
+	VFMADD231PS  Z24, Z27, Z18
+	VFMADD231PS  Z25, Z27, Z19
+	VFMADD231PS  Z26, Z27, Z20
+	VBROADCASTSS (CX)(R15*4), Z27
+	VFMADD231PS  Z24, Z27, Z21
+	VFMADD231PS  Z25, Z27, Z22
+	VFMADD231PS  Z26, Z27, Z23
+	INCQ         R11
+	JNZ          l657
+	VXORPS       Z24, Z24, Z24
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z0, Z24, Z0
+	VMOVUPS      Z0, (DX)
+	VADDPS       Z1, Z24, Z1
+	VMOVUPS      Z1, 64(DX)
+	VADDPS       Z2, Z24, Z2
+	VMOVUPS      Z2, 128(DX)
+	MOVLQSX      4(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z3, Z24, Z3
+	VMOVUPS      Z3, (DX)
+	VADDPS       Z4, Z24, Z4
+	VMOVUPS      Z4, 64(DX)
+	VADDPS       Z5, Z24, Z5
+	VMOVUPS      Z5, 128(DX)
+	MOVLQSX      8(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z6, Z24, Z6
+	VMOVUPS      Z6, (DX)
+	VADDPS       Z7, Z24, Z7
+	VMOVUPS      Z7, 64(DX)
+	VADDPS       Z8, Z24, Z8
+	VMOVUPS      Z8, 128(DX)
+	MOVLQSX      12(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z9, Z24, Z9
+	VMOVUPS      Z9, (DX)
+	VADDPS       Z10, Z24, Z10
+	VMOVUPS      Z10, 64(DX)
+	VADDPS       Z11, Z24, Z11
+	VMOVUPS      Z11, 128(DX)
+	MOVLQSX      16(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z12, Z24, Z12
+	VMOVUPS      Z12, (DX)
+	VADDPS       Z13, Z24, Z13
+	VMOVUPS      Z13, 64(DX)
+	VADDPS       Z14, Z24, Z14
+	VMOVUPS      Z14, 128(DX)
+	MOVLQSX      20(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z15, Z24, Z15
+	VMOVUPS      Z15, (DX)
+	VADDPS       Z16, Z24, Z16
+	VMOVUPS      Z16, 64(DX)
+	VADDPS       Z17, Z24, Z17
+	VMOVUPS      Z17, 128(DX)
+	MOVLQSX      24(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z18, Z24, Z18
+	VMOVUPS      Z18, (DX)
+	VADDPS       Z19, Z24, Z19
+	VMOVUPS      Z19, 64(DX)
+	VADDPS       Z20, Z24, Z20
+	VMOVUPS      Z20, 128(DX)
+	MOVLQSX      28(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z21, Z24, Z21
+	VMOVUPS      Z21, (CX)
+	VADDPS       Z22, Z24, Z22
+	VMOVUPS      Z22, 64(CX)
+	VADDPS       Z23, Z24, Z23
+	VMOVUPS      Z23, 128(CX)
+	ADDQ         $0x20, indexed_aRows+0(AX)
+	ADDQ         $0x20, indexed_cRows+0(AX)
+	SUBQ         $0x08, indexed_rows+0(AX)
+	JGE          l653
+
+l654:
+	ADDQ $0x08, indexed_rows+0(AX)
+	SUBQ $0x04, indexed_rows+0(AX)
+	JL   l659
+
+l658:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l661
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z4
+	VMOVUPS 128(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS 128(CX), Z8
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z10
+	VMOVUPS 128(CX), Z11
+	JMP     l660
+
+l661:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS 128(DX), Z2
+	MOVLQSX 4(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z3
+	VMOVUPS 64(DX), Z4
+	VMOVUPS 128(DX), Z5
+	MOVLQSX 8(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z6
+	VMOVUPS 64(DX), Z7
+	VMOVUPS 128(DX), Z8
+	MOVLQSX 12(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z9
+	VMOVUPS 64(CX), Z10
+	VMOVUPS 128(CX), Z11
+
+l660:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    indexed_a+0(AX), BX
+	MOVLQSX 8(CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX 12(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), DI
+	MOVQ    indexed_aCols+0(AX), R8
+	MOVQ    indexed_bRows+0(AX), R9
+	MOVQ    indexed_b+0(AX), R10
+	LEAQ    (R8)(DI*4), R8
+	LEAQ    (R9)(DI*4), R9
+	NEGQ    DI
+
+l662:
+	MOVLQSX      (R9)(DI*4), R11
+	VMOVUPS      (R10)(R11*4), Z12
+	VMOVUPS      64(R10)(R11*4), Z13
+	VMOVUPS      128(R10)(R11*4), Z14
+	MOVLQSX      (R8)(DI*4), R11
+	VBROADCASTSS (DX)(R11*4), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z1
+	VFMADD231PS  Z14, Z15, Z2
+	VBROADCASTSS (BX)(R11*4), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z5
+	VBROADCASTSS (SI)(R11*4), Z15
+	VFMADD231PS  Z12, Z15, Z6
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z8
+	VBROADCASTSS (CX)(R11*4), Z15
+	VFMADD231PS  Z12, Z15, Z9
+	VFMADD231PS  Z13, Z15, Z10
+	VFMADD231PS  Z14, Z15, Z11
+	INCQ         DI
+	JNZ          l662
+	VXORPS       Z12, Z12, Z12
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z0, Z12, Z0
+	VMOVUPS      Z0, (DX)
+	VADDPS       Z1, Z12, Z1
+	VMOVUPS      Z1, 64(DX)
+	VADDPS       Z2, Z12, Z2
+	VMOVUPS      Z2, 128(DX)
+	MOVLQSX      4(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z3, Z12, Z3
+	VMOVUPS      Z3, (DX)
+	VADDPS       Z4, Z12, Z4
+	VMOVUPS      Z4, 64(DX)
+	VADDPS       Z5, Z12, Z5
+	VMOVUPS      Z5, 128(DX)
+	MOVLQSX      8(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z6, Z12, Z6
+	VMOVUPS      Z6, (DX)
+	VADDPS       Z7, Z12, Z7
+	VMOVUPS      Z7, 64(DX)
+	VADDPS       Z8, Z12, Z8
+	VMOVUPS      Z8, 128(DX)
+	MOVLQSX      12(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z9, Z12, Z9
+	VMOVUPS      Z9, (CX)
+	VADDPS       Z10, Z12, Z10
+	VMOVUPS      Z10, 64(CX)
+	VADDPS       Z11, Z12, Z11
+	VMOVUPS      Z11, 128(CX)
+	ADDQ         $0x10, indexed_aRows+0(AX)
+	ADDQ         $0x10, indexed_cRows+0(AX)
+	SUBQ         $0x04, indexed_rows+0(AX)
+	JGE          l658
+
+l659:
+	ADDQ $0x04, indexed_rows+0(AX)
+	SUBQ $0x02, indexed_rows+0(AX)
+	JL   l664
+
+l663:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l666
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z4
+	VMOVUPS 128(CX), Z5
+	JMP     l665
+
+l666:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	VMOVUPS 128(DX), Z2
+	MOVLQSX 4(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z3
+	VMOVUPS 64(CX), Z4
+	VMOVUPS 128(CX), Z5
+
+l665:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), BX
+	MOVQ    indexed_aCols+0(AX), SI
+	MOVQ    indexed_bRows+0(AX), DI
+	MOVQ    indexed_b+0(AX), R8
+	LEAQ    (SI)(BX*4), SI
+	LEAQ    (DI)(BX*4), DI
+	NEGQ    BX
+
+l667:
+	MOVLQSX      (DI)(BX*4), R9
+	VMOVUPS      (R8)(R9*4), Z6
+	VMOVUPS      64(R8)(R9*4), Z7
+	VMOVUPS      128(R8)(R9*4), Z8
+	MOVLQSX      (SI)(BX*4), R9
+	VBROADCASTSS (DX)(R9*4), Z9
+	VFMADD231PS  Z6, Z9, Z0
+	VFMADD231PS  Z7, Z9, Z1
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS (CX)(R9*4), Z9
+	VFMADD231PS  Z6, Z9, Z3
+	VFMADD231PS  Z7, Z9, Z4
+	VFMADD231PS  Z8, Z9, Z5
+	INCQ         BX
+	JNZ          l667
+	VXORPS       Z6, Z6, Z6
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z0, Z6, Z0
+	VMOVUPS      Z0, (DX)
+	VADDPS       Z1, Z6, Z1
+	VMOVUPS      Z1, 64(DX)
+	VADDPS       Z2, Z6, Z2
+	VMOVUPS      Z2, 128(DX)
+	MOVLQSX      4(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z3, Z6, Z3
+	VMOVUPS      Z3, (CX)
+	VADDPS       Z4, Z6, Z4
+	VMOVUPS      Z4, 64(CX)
+	VADDPS       Z5, Z6, Z5
+	VMOVUPS      Z5, 128(CX)
+	ADDQ         $0x08, indexed_aRows+0(AX)
+	ADDQ         $0x08, indexed_cRows+0(AX)
+	SUBQ         $0x02, indexed_rows+0(AX)
+	JGE          l663
+
+l664:
+	ADDQ $0x02, indexed_rows+0(AX)
+	SUBQ $0x01, indexed_rows+0(AX)
+	JL   l669
+
+l668:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l671
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	JMP     l670
+
+l671:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+
+l670:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), DX
+	MOVQ    indexed_aCols+0(AX), BX
+	MOVQ    indexed_bRows+0(AX), SI
+	MOVQ    indexed_b+0(AX), DI
+	LEAQ    (BX)(DX*4), BX
+	LEAQ    (SI)(DX*4), SI
+	NEGQ    DX
+
+l672:
+	MOVLQSX      (SI)(DX*4), R8
+	VMOVUPS      (DI)(R8*4), Z3
+	VMOVUPS      64(DI)(R8*4), Z4
+	VMOVUPS      128(DI)(R8*4), Z5
+	MOVLQSX      (BX)(DX*4), R8
+	VBROADCASTSS (CX)(R8*4), Z6
+	VFMADD231PS  Z3, Z6, Z0
+	VFMADD231PS  Z4, Z6, Z1
+	VFMADD231PS  Z5, Z6, Z2
+	INCQ         DX
+	JNZ          l672
+	VXORPS       Z3, Z3, Z3
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z0, Z3, Z0
+	VMOVUPS      Z0, (CX)
+	VADDPS       Z1, Z3, Z1
+	VMOVUPS      Z1, 64(CX)
+	VADDPS       Z2, Z3, Z2
+	VMOVUPS      Z2, 128(CX)
+	ADDQ         $0x04, indexed_aRows+0(AX)
+	ADDQ         $0x04, indexed_cRows+0(AX)
+	SUBQ         $0x01, indexed_rows+0(AX)
+	JGE          l668
+
+l669:
+	ADDQ $0x01, indexed_rows+0(AX)
+	VZEROUPPER
+	RET
+
+l652:
+	CMPQ indexed_vectors+0(AX), $0x02
+	JNE  l673
+	SUBQ $0x08, indexed_rows+0(AX)
+	JL   l675
+
+l674:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l677
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	VMOVUPS (CX), Z8
+	VMOVUPS 64(CX), Z9
+	VMOVUPS (CX), Z10
+	VMOVUPS 64(CX), Z11
+	VMOVUPS (CX), Z12
+	VMOVUPS 64(CX), Z13
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+	JMP     l676
+
+l677:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	MOVLQSX 4(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z2
+	VMOVUPS 64(DX), Z3
+	MOVLQSX 8(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z4
+	VMOVUPS 64(DX), Z5
+	MOVLQSX 12(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z6
+	VMOVUPS 64(DX), Z7
+	MOVLQSX 16(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z8
+	VMOVUPS 64(DX), Z9
+	MOVLQSX 20(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z10
+	VMOVUPS 64(DX), Z11
+	MOVLQSX 24(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z12
+	VMOVUPS 64(DX), Z13
+	MOVLQSX 28(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z14
+	VMOVUPS 64(CX), Z15
+
+l676:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    indexed_a+0(AX), BX
+	MOVLQSX 8(CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX 12(CX), DI
+	SHLQ    $0x02, DI
+	ADDQ    indexed_a+0(AX), DI
+	MOVLQSX 16(CX), R8
+	SHLQ    $0x02, R8
+	ADDQ    indexed_a+0(AX), R8
+	MOVLQSX 20(CX), R9
+	SHLQ    $0x02, R9
+	ADDQ    indexed_a+0(AX), R9
+	MOVLQSX 24(CX), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_a+0(AX), R10
+	MOVLQSX 28(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), R11
+	MOVQ    indexed_aCols+0(AX), R12
+	MOVQ    indexed_bRows+0(AX), R13
+	MOVQ    indexed_b+0(AX), R14
+	LEAQ    (R12)(R11*4), R12
+	LEAQ    (R13)(R11*4), R13
+	NEGQ    R11
+
+l678:
+	MOVLQSX      (R13)(R11*4), R15
+	VMOVUPS      (R14)(R15*4), Z16
+	VMOVUPS      64(R14)(R15*4), Z17
+	MOVLQSX      (R12)(R11*4), R15
+	VBROADCASTSS (DX)(R15*4), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS (BX)(R15*4), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS (SI)(R15*4), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS (DI)(R15*4), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS (R8)(R15*4), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS (R9)(R15*4), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS (R10)(R15*4), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS (CX)(R15*4), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	INCQ         R11
+	JNZ          l678
+	VXORPS       Z16, Z16, Z16
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z0, Z16, Z0
+	VMOVUPS      Z0, (DX)
+	VADDPS       Z1, Z16, Z1
+	VMOVUPS      Z1, 64(DX)
+	MOVLQSX      4(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z2, Z16, Z2
+	VMOVUPS      Z2, (DX)
+	VADDPS       Z3, Z16, Z3
+	VMOVUPS      Z3, 64(DX)
+	MOVLQSX      8(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z4, Z16, Z4
+	VMOVUPS      Z4, (DX)
+	VADDPS       Z5, Z16, Z5
+	VMOVUPS      Z5, 64(DX)
+	MOVLQSX      12(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z6, Z16, Z6
+	VMOVUPS      Z6, (DX)
+	VADDPS       Z7, Z16, Z7
+	VMOVUPS      Z7, 64(DX)
+	MOVLQSX      16(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z8, Z16, Z8
+	VMOVUPS      Z8, (DX)
+	VADDPS       Z9, Z16, Z9
+	VMOVUPS      Z9, 64(DX)
+	MOVLQSX      20(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z10, Z16, Z10
+	VMOVUPS      Z10, (DX)
+	VADDPS       Z11, Z16, Z11
+	VMOVUPS      Z11, 64(DX)
+	MOVLQSX      24(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z12, Z16, Z12
+	VMOVUPS      Z12, (DX)
+	VADDPS       Z13, Z16, Z13
+	VMOVUPS      Z13, 64(DX)
+	MOVLQSX      28(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z14, Z16, Z14
+	VMOVUPS      Z14, (CX)
+	VADDPS       Z15, Z16, Z15
+	VMOVUPS      Z15, 64(CX)
+	ADDQ         $0x20, indexed_aRows+0(AX)
+	ADDQ         $0x20, indexed_cRows+0(AX)
+	SUBQ         $0x08, indexed_rows+0(AX)
+	JGE          l674
+
+l675:
+	ADDQ $0x08, indexed_rows+0(AX)
+	SUBQ $0x04, indexed_rows+0(AX)
+	JL   l680
+
+l679:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l682
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS 64(CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+	JMP     l681
+
+l682:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	MOVLQSX 4(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z2
+	VMOVUPS 64(DX), Z3
+	MOVLQSX 8(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z4
+	VMOVUPS 64(DX), Z5
+	MOVLQSX 12(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z6
+	VMOVUPS 64(CX), Z7
+
+l681:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    indexed_a+0(AX), BX
+	MOVLQSX 8(CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX 12(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), DI
+	MOVQ    indexed_aCols+0(AX), R8
+	MOVQ    indexed_bRows+0(AX), R9
+	MOVQ    indexed_b+0(AX), R10
+	LEAQ    (R8)(DI*4), R8
+	LEAQ    (R9)(DI*4), R9
+	NEGQ    DI
+
+l683:
+	MOVLQSX      (R9)(DI*4), R11
+	VMOVUPS      (R10)(R11*4), Z8
+	VMOVUPS      64(R10)(R11*4), Z9
+	MOVLQSX      (R8)(DI*4), R11
+	VBROADCASTSS (DX)(R11*4), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (BX)(R11*4), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (SI)(R11*4), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (CX)(R11*4), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	INCQ         DI
+	JNZ          l683
+	VXORPS       Z8, Z8, Z8
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z0, Z8, Z0
+	VMOVUPS      Z0, (DX)
+	VADDPS       Z1, Z8, Z1
+	VMOVUPS      Z1, 64(DX)
+	MOVLQSX      4(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z2, Z8, Z2
+	VMOVUPS      Z2, (DX)
+	VADDPS       Z3, Z8, Z3
+	VMOVUPS      Z3, 64(DX)
+	MOVLQSX      8(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z4, Z8, Z4
+	VMOVUPS      Z4, (DX)
+	VADDPS       Z5, Z8, Z5
+	VMOVUPS      Z5, 64(DX)
+	MOVLQSX      12(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z6, Z8, Z6
+	VMOVUPS      Z6, (CX)
+	VADDPS       Z7, Z8, Z7
+	VMOVUPS      Z7, 64(CX)
+	ADDQ         $0x10, indexed_aRows+0(AX)
+	ADDQ         $0x10, indexed_cRows+0(AX)
+	SUBQ         $0x04, indexed_rows+0(AX)
+	JGE          l679
+
+l680:
+	ADDQ $0x04, indexed_rows+0(AX)
+	SUBQ $0x02, indexed_rows+0(AX)
+	JL   l685
+
+l684:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l687
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+	JMP     l686
+
+l687:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z0
+	VMOVUPS 64(DX), Z1
+	MOVLQSX 4(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z2
+	VMOVUPS 64(CX), Z3
+
+l686:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), BX
+	MOVQ    indexed_aCols+0(AX), SI
+	MOVQ    indexed_bRows+0(AX), DI
+	MOVQ    indexed_b+0(AX), R8
+	LEAQ    (SI)(BX*4), SI
+	LEAQ    (DI)(BX*4), DI
+	NEGQ    BX
+
+l688:
+	MOVLQSX      (DI)(BX*4), R9
+	VMOVUPS      (R8)(R9*4), Z4
+	VMOVUPS      64(R8)(R9*4), Z5
+	MOVLQSX      (SI)(BX*4), R9
+	VBROADCASTSS (DX)(R9*4), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS (CX)(R9*4), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	INCQ         BX
+	JNZ          l688
+	VXORPS       Z4, Z4, Z4
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z0, Z4, Z0
+	VMOVUPS      Z0, (DX)
+	VADDPS       Z1, Z4, Z1
+	VMOVUPS      Z1, 64(DX)
+	MOVLQSX      4(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z2, Z4, Z2
+	VMOVUPS      Z2, (CX)
+	VADDPS       Z3, Z4, Z3
+	VMOVUPS      Z3, 64(CX)
+	ADDQ         $0x08, indexed_aRows+0(AX)
+	ADDQ         $0x08, indexed_cRows+0(AX)
+	SUBQ         $0x02, indexed_rows+0(AX)
+	JGE          l684
+
+l685:
+	ADDQ $0x02, indexed_rows+0(AX)
+	SUBQ $0x01, indexed_rows+0(AX)
+	JL   l690
+
+l689:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l692
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	JMP     l691
+
+l692:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+
+l691:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), DX
+	MOVQ    indexed_aCols+0(AX), BX
+	MOVQ    indexed_bRows+0(AX), SI
+	MOVQ    indexed_b+0(AX), DI
+	LEAQ    (BX)(DX*4), BX
+	LEAQ    (SI)(DX*4), SI
+	NEGQ    DX
+
+l693:
+	MOVLQSX      (SI)(DX*4), R8
+	VMOVUPS      (DI)(R8*4), Z2
+	VMOVUPS      64(DI)(R8*4), Z3
+	MOVLQSX      (BX)(DX*4), R8
+	VBROADCASTSS (CX)(R8*4), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	INCQ         DX
+	JNZ          l693
+	VXORPS       Z2, Z2, Z2
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z0, Z2, Z0
+	VMOVUPS      Z0, (CX)
+	VADDPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 64(CX)
+	ADDQ         $0x04, indexed_aRows+0(AX)
+	ADDQ         $0x04, indexed_cRows+0(AX)
+	SUBQ         $0x01, indexed_rows+0(AX)
+	JGE          l689
+
+l690:
+	ADDQ $0x01, indexed_rows+0(AX)
+	VZEROUPPER
+	RET
+
+l673:
+	CMPQ indexed_vectors+0(AX), $0x01
+	JNE  l694
+	SUBQ $0x08, indexed_rows+0(AX)
+	JL   l696
+
+l695:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l698
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS (CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS (CX), Z3
+	VMOVUPS (CX), Z4
+	VMOVUPS (CX), Z5
+	VMOVUPS (CX), Z6
+	VMOVUPS (CX), Z7
+	JMP     l697
+
+l698:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z0
+	MOVLQSX 4(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z1
+	MOVLQSX 8(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z2
+	MOVLQSX 12(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z3
+	MOVLQSX 16(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z4
+	MOVLQSX 20(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z5
+	MOVLQSX 24(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z6
+	MOVLQSX 28(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z7
+
+l697:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    indexed_a+0(AX), BX
+	MOVLQSX 8(CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX 12(CX), DI
+	SHLQ    $0x02, DI
+	ADDQ    indexed_a+0(AX), DI
+	MOVLQSX 16(CX), R8
+	SHLQ    $0x02, R8
+	ADDQ    indexed_a+0(AX), R8
+	MOVLQSX 20(CX), R9
+	SHLQ    $0x02, R9
+	ADDQ    indexed_a+0(AX), R9
+	MOVLQSX 24(CX), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_a+0(AX), R10
+	MOVLQSX 28(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), R11
+	MOVQ    indexed_aCols+0(AX), R12
+	MOVQ    indexed_bRows+0(AX), R13
+	MOVQ    indexed_b+0(AX), R14
+	LEAQ    (R12)(R11*4), R12
+	LEAQ    (R13)(R11*4), R13
+	NEGQ    R11
+
+l699:
+	MOVLQSX      (R13)(R11*4), R15
+	VMOVUPS      (R14)(R15*4), Z8
+	MOVLQSX      (R12)(R11*4), R15
+	VBROADCASTSS (DX)(R15*4), Z9
+	VFMADD231PS  Z8, Z9, Z0
+	VBROADCASTSS (BX)(R15*4), Z9
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSS (SI)(R15*4), Z9
+	VFMADD231PS  Z8, Z9, Z2
+	VBROADCASTSS (DI)(R15*4), Z9
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS (R8)(R15*4), Z9
+	VFMADD231PS  Z8, Z9, Z4
+	VBROADCASTSS (R9)(R15*4), Z9
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSS (R10)(R15*4), Z9
+	VFMADD231PS  Z8, Z9, Z6
+	VBROADCASTSS (CX)(R15*4), Z9
+	VFMADD231PS  Z8, Z9, Z7
+	INCQ         R11
+	JNZ          l699
+	VXORPS       Z8, Z8, Z8
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z0, Z8, Z0
+	VMOVUPS      Z0, (DX)
+	MOVLQSX      4(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z1, Z8, Z1
+	VMOVUPS      Z1, (DX)
+	MOVLQSX      8(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z2, Z8, Z2
+	VMOVUPS      Z2, (DX)
+	MOVLQSX      12(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z3, Z8, Z3
+	VMOVUPS      Z3, (DX)
+	MOVLQSX      16(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z4, Z8, Z4
+	VMOVUPS      Z4, (DX)
+	MOVLQSX      20(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z5, Z8, Z5
+	VMOVUPS      Z5, (DX)
+	MOVLQSX      24(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z6, Z8, Z6
+	VMOVUPS      Z6, (DX)
+	MOVLQSX      28(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z7, Z8, Z7
+	VMOVUPS      Z7, (CX)
+	ADDQ         $0x20, indexed_aRows+0(AX)
+	ADDQ         $0x20, indexed_cRows+0(AX)
+	SUBQ         $0x08, indexed_rows+0(AX)
+	JGE          l695
+
+l696:
+	ADDQ $0x08, indexed_rows+0(AX)
+	SUBQ $0x04, indexed_rows+0(AX)
+	JL   l701
+
+l700:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l703
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS (CX), Z1
+	VMOVUPS (CX), Z2
+	VMOVUPS (CX), Z3
+	JMP     l702
+
+l703:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z0
+	MOVLQSX 4(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z1
+	MOVLQSX 8(CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z2
+	MOVLQSX 12(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z3
+
+l702:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    indexed_a+0(AX), BX
+	MOVLQSX 8(CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX 12(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), DI
+	MOVQ    indexed_aCols+0(AX), R8
+	MOVQ    indexed_bRows+0(AX), R9
+	MOVQ    indexed_b+0(AX), R10
+	LEAQ    (R8)(DI*4), R8
+	LEAQ    (R9)(DI*4), R9
+	NEGQ    DI
+
+l704:
+	MOVLQSX      (R9)(DI*4), R11
+	VMOVUPS      (R10)(R11*4), Z4
+	MOVLQSX      (R8)(DI*4), R11
+	VBROADCASTSS (DX)(R11*4), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (BX)(R11*4), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (SI)(R11*4), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (CX)(R11*4), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	INCQ         DI
+	JNZ          l704
+	VXORPS       Z4, Z4, Z4
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z0, Z4, Z0
+	VMOVUPS      Z0, (DX)
+	MOVLQSX      4(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z1, Z4, Z1
+	VMOVUPS      Z1, (DX)
+	MOVLQSX      8(CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z2, Z4, Z2
+	VMOVUPS      Z2, (DX)
+	MOVLQSX      12(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z3, Z4, Z3
+	VMOVUPS      Z3, (CX)
+	ADDQ         $0x10, indexed_aRows+0(AX)
+	ADDQ         $0x10, indexed_cRows+0(AX)
+	SUBQ         $0x04, indexed_rows+0(AX)
+	JGE          l700
+
+l701:
+	ADDQ $0x04, indexed_rows+0(AX)
+	SUBQ $0x02, indexed_rows+0(AX)
+	JL   l706
+
+l705:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l708
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS (CX), Z1
+	JMP     l707
+
+l708:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_c+0(AX), DX
+	VMOVUPS (DX), Z0
+	MOVLQSX 4(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z1
+
+l707:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), DX
+	SHLQ    $0x02, DX
+	ADDQ    indexed_a+0(AX), DX
+	MOVLQSX 4(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), BX
+	MOVQ    indexed_aCols+0(AX), SI
+	MOVQ    indexed_bRows+0(AX), DI
+	MOVQ    indexed_b+0(AX), R8
+	LEAQ    (SI)(BX*4), SI
+	LEAQ    (DI)(BX*4), DI
+	NEGQ    BX
+
+l709:
+	MOVLQSX      (DI)(BX*4), R9
+	VMOVUPS      (R8)(R9*4), Z2
+	MOVLQSX      (SI)(BX*4), R9
+	VBROADCASTSS (DX)(R9*4), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (CX)(R9*4), Z3
+	VFMADD231PS  Z2, Z3, Z1
+	INCQ         BX
+	JNZ          l709
+	VXORPS       Z2, Z2, Z2
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), DX
+	SHLQ         $0x02, DX
+	ADDQ         indexed_c+0(AX), DX
+	VADDPS       Z0, Z2, Z0
+	VMOVUPS      Z0, (DX)
+	MOVLQSX      4(CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z1, Z2, Z1
+	VMOVUPS      Z1, (CX)
+	ADDQ         $0x08, indexed_aRows+0(AX)
+	ADDQ         $0x08, indexed_cRows+0(AX)
+	SUBQ         $0x02, indexed_rows+0(AX)
+	JGE          l705
+
+l706:
+	ADDQ $0x02, indexed_rows+0(AX)
+	SUBQ $0x01, indexed_rows+0(AX)
+	JL   l711
+
+l710:
+	CMPQ    indexed_start+0(AX), $0x00
+	JE      l713
+	MOVQ    indexed_start+0(AX), CX
+	VMOVUPS (CX), Z0
+	JMP     l712
+
+l713:
+	MOVQ    indexed_cRows+0(AX), CX
+	MOVLQSX (CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_c+0(AX), CX
+	VMOVUPS (CX), Z0
+
+l712:
+	MOVQ    indexed_aRows+0(AX), CX
+	MOVLQSX (CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    indexed_a+0(AX), CX
+	MOVQ    indexed_depth+0(AX), DX
+	MOVQ    indexed_aCols+0(AX), BX
+	MOVQ    indexed_bRows+0(AX), SI
+	MOVQ    indexed_b+0(AX), DI
+	LEAQ    (BX)(DX*4), BX
+	LEAQ    (SI)(DX*4), SI
+	NEGQ    DX
+
+l714:
+	MOVLQSX      (SI)(DX*4), R8
+	VMOVUPS      (DI)(R8*4), Z1
+	MOVLQSX      (BX)(DX*4), R8
+	VBROADCASTSS (CX)(R8*4), Z2
+	VFMADD231PS  Z1, Z2, Z0
+	INCQ         DX
+	JNZ          l714
+	VXORPS       Z1, Z1, Z1
+	MOVQ         indexed_cRows+0(AX), CX
+	MOVLQSX      (CX), CX
+	SHLQ         $0x02, CX
+	ADDQ         indexed_c+0(AX), CX
+	VADDPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (CX)
+	ADDQ         $0x04, indexed_aRows+0(AX)
+	ADDQ         $0x04, indexed_cRows+0(AX)
+	SUBQ         $0x01, indexed_rows+0(AX)
+	JGE          l710
+
+l711:
+	ADDQ $0x01, indexed_rows+0(AX)
+	VZEROUPPER
+	RET
+
+l694:
+	VZEROUPPER
+	RET
+
+// func indexedSparseAVX512(args *struct{})
+// Requires: AVX, AVX512DQ, AVX512F, BMI
+TEXT ·indexedSparseAVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	CMPQ indexed_vectors+0(AX), $0x18
+	JNE  l715
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l717
+
+l716:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l718
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+	VMOVUPS 640(R10), Z10
+	VMOVUPS 704(R10), Z11
+	VMOVUPS 768(R10), Z12
+	VMOVUPS 832(R10), Z13
+	VMOVUPS 896(R10), Z14
+	VMOVUPS 960(R10), Z15
+	VMOVUPS 1024(R10), Z16
+	VMOVUPS 1088(R10), Z17
+	VMOVUPS 1152(R10), Z18
+	VMOVUPS 1216(R10), Z19
+	VMOVUPS 1280(R10), Z20
+	VMOVUPS 1344(R10), Z21
+	VMOVUPS 1408(R10), Z22
+	VMOVUPS 1472(R10), Z23
+
+l719:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z24
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z24, Z0
+	VFMADD231PS  64(R10), Z24, Z1
+	VFMADD231PS  128(R10), Z24, Z2
+	VFMADD231PS  192(R10), Z24, Z3
+	VFMADD231PS  256(R10), Z24, Z4
+	VFMADD231PS  320(R10), Z24, Z5
+	VFMADD231PS  384(R10), Z24, Z6
+	VFMADD231PS  448(R10), Z24, Z7
+	VFMADD231PS  512(R10), Z24, Z8
+	VFMADD231PS  576(R10), Z24, Z9
+	VFMADD231PS  640(R10), Z24, Z10
+	VFMADD231PS  704(R10), Z24, Z11
+	VFMADD231PS  768(R10), Z24, Z12
+	VFMADD231PS  832(R10), Z24, Z13
+	VFMADD231PS  896(R10), Z24, Z14
+	VFMADD231PS  960(R10), Z24, Z15
+	VFMADD231PS  1024(R10), Z24, Z16
+	VFMADD231PS  1088(R10), Z24, Z17
+	VFMADD231PS  1152(R10), Z24, Z18
+	VFMADD231PS  1216(R10), Z24, Z19
+	VFMADD231PS  1280(R10), Z24, Z20
+	VFMADD231PS  1344(R10), Z24, Z21
+	VFMADD231PS  1408(R10), Z24, Z22
+	VFMADD231PS  1472(R10), Z24, Z23
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l719
+	VXORPS       Z24, Z24, Z24
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z24, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z24, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z24, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z24, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z24, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z24, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z24, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z24, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z24, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z24, Z9
+	VMOVUPS      Z9, 576(R9)
+	VADDPS       Z10, Z24, Z10
+	VMOVUPS      Z10, 640(R9)
+	VADDPS       Z11, Z24, Z11
+	VMOVUPS      Z11, 704(R9)
+	VADDPS       Z12, Z24, Z12
+	VMOVUPS      Z12, 768(R9)
+	VADDPS       Z13, Z24, Z13
+	VMOVUPS      Z13, 832(R9)
+	VADDPS       Z14, Z24, Z14
+	VMOVUPS      Z14, 896(R9)
+	VADDPS       Z15, Z24, Z15
+	VMOVUPS      Z15, 960(R9)
+	VADDPS       Z16, Z24, Z16
+	VMOVUPS      Z16, 1024(R9)
+	VADDPS       Z17, Z24, Z17
+	VMOVUPS      Z17, 1088(R9)
+	VADDPS       Z18, Z24, Z18
+	VMOVUPS      Z18, 1152(R9)
+	VADDPS       Z19, Z24, Z19
+	VMOVUPS      Z19, 1216(R9)
+	VADDPS       Z20, Z24, Z20
+	VMOVUPS      Z20, 1280(R9)
+	VADDPS       Z21, Z24, Z21
+	VMOVUPS      Z21, 1344(R9)
+	VADDPS       Z22, Z24, Z22
+	VMOVUPS      Z22, 1408(R9)
+	VADDPS       Z23, Z24, Z23
+	VMOVUPS      Z23, 1472(R9)
+
+l718:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l716
+
+l717:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l715:
+	CMPQ indexed_vectors+0(AX), $0x17
+	JNE  l720
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l722
+
+l721:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l723
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+	VMOVUPS 640(R10), Z10
+	VMOVUPS 704(R10), Z11
+	VMOVUPS 768(R10), Z12
+	VMOVUPS 832(R10), Z13
+	VMOVUPS 896(R10), Z14
+	VMOVUPS 960(R10), Z15
+	VMOVUPS 1024(R10), Z16
+	VMOVUPS 1088(R10), Z17
+	VMOVUPS 1152(R10), Z18
+	VMOVUPS 1216(R10), Z19
+	VMOVUPS 1280(R10), Z20
+	VMOVUPS 1344(R10), Z21
+	VMOVUPS 1408(R10), Z22
+
+l724:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z23
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z23, Z0
+	VFMADD231PS  64(R10), Z23, Z1
+	VFMADD231PS  128(R10), Z23, Z2
+	VFMADD231PS  192(R10), Z23, Z3
+	VFMADD231PS  256(R10), Z23, Z4
+	VFMADD231PS  320(R10), Z23, Z5
+	VFMADD231PS  384(R10), Z23, Z6
+	VFMADD231PS  448(R10), Z23, Z7
+	VFMADD231PS  512(R10), Z23, Z8
+	VFMADD231PS  576(R10), Z23, Z9
+	VFMADD231PS  640(R10), Z23, Z10
+	VFMADD231PS  704(R10), Z23, Z11
+	VFMADD231PS  768(R10), Z23, Z12
+	VFMADD231PS  832(R10), Z23, Z13
+	VFMADD231PS  896(R10), Z23, Z14
+	VFMADD231PS  960(R10), Z23, Z15
+	VFMADD231PS  1024(R10), Z23, Z16
+	VFMADD231PS  1088(R10), Z23, Z17
+	VFMADD231PS  1152(R10), Z23, Z18
+	VFMADD231PS  1216(R10), Z23, Z19
+	VFMADD231PS  1280(R10), Z23, Z20
+	VFMADD231PS  1344(R10), Z23, Z21
+	VFMADD231PS  1408(R10), Z23, Z22
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l724
+	VXORPS       Z23, Z23, Z23
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z23, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z23, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z23, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z23, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z23, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z23, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z23, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z23, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z23, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z23, Z9
+	VMOVUPS      Z9, 576(R9)
+	VADDPS       Z10, Z23, Z10
+	VMOVUPS      Z10, 640(R9)
+	VADDPS       Z11, Z23, Z11
+	VMOVUPS      Z11, 704(R9)
+	VADDPS       Z12, Z23, Z12
+	VMOVUPS      Z12, 768(R9)
+	VADDPS       Z13, Z23, Z13
+	VMOVUPS      Z13, 832(R9)
+	VADDPS       Z14, Z23, Z14
+	VMOVUPS      Z14, 896(R9)
+	VADDPS       Z15, Z23, Z15
+	VMOVUPS      Z15, 960(R9)
+	VADDPS       Z16, Z23, Z16
+	VMOVUPS      Z16, 1024(R9)
+	VADDPS       Z17, Z23, Z17
+	VMOVUPS      Z17, 1088(R9)
+	VADDPS       Z18, Z23, Z18
+	VMOVUPS      Z18, 1152(R9)
+	VADDPS       Z19, Z23, Z19
+	VMOVUPS      Z19, 1216(R9)
+	VADDPS       Z20, Z23, Z20
+	VMOVUPS      Z20, 1280(R9)
+	VADDPS       Z21, Z23, Z21
+	VMOVUPS      Z21, 1344(R9)
+	VADDPS       Z22, Z23, Z22
+	VMOVUPS      Z22, 1408(R9)
+
+l723:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l721
+
+l722:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l720:
+	CMPQ indexed_vectors+0(AX), $0x16
+	JNE  l725
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l727
+
+l726:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l728
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+	VMOVUPS 640(R10), Z10
+	VMOVUPS 704(R10), Z11
+	VMOVUPS 768(R10), Z12
+	VMOVUPS 832(R10), Z13
+	VMOVUPS 896(R10), Z14
+	VMOVUPS 960(R10), Z15
+	VMOVUPS 1024(R10), Z16
+	VMOVUPS 1088(R10), Z17
+	VMOVUPS 1152(R10), Z18
+	VMOVUPS 1216(R10), Z19
+	VMOVUPS 1280(R10), Z20
+	VMOVUPS 1344(R10), Z21
+
+l729:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z22
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z22, Z0
+	VFMADD231PS  64(R10), Z22, Z1
+	VFMADD231PS  128(R10), Z22, Z2
+	VFMADD231PS  192(R10), Z22, Z3
+	VFMADD231PS  256(R10), Z22, Z4
+	VFMADD231PS  320(R10), Z22, Z5
+	VFMADD231PS  384(R10), Z22, Z6
+	VFMADD231PS  448(R10), Z22, Z7
+	VFMADD231PS  512(R10), Z22, Z8
+	VFMADD231PS  576(R10), Z22, Z9
+	VFMADD231PS  640(R10), Z22, Z10
+	VFMADD231PS  704(R10), Z22, Z11
+	VFMADD231PS  768(R10), Z22, Z12
+	VFMADD231PS  832(R10), Z22, Z13
+	VFMADD231PS  896(R10), Z22, Z14
+	VFMADD231PS  960(R10), Z22, Z15
+	VFMADD231PS  1024(R10), Z22, Z16
+	VFMADD231PS  1088(R10), Z22, Z17
+	VFMADD231PS  1152(R10), Z22, Z18
+	VFMADD231PS  1216(R10), Z22, Z19
+	VFMADD231PS  1280(R10), Z22, Z20
+	VFMADD231PS  1344(R10), Z22, Z21
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l729
+	VXORPS       Z22, Z22, Z22
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z22, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z22, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z22, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z22, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z22, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z22, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z22, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z22, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z22, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z22, Z9
+	VMOVUPS      Z9, 576(R9)
+	VADDPS       Z10, Z22, Z10
+	VMOVUPS      Z10, 640(R9)
+	VADDPS       Z11, Z22, Z11
+	VMOVUPS      Z11, 704(R9)
+	VADDPS       Z12, Z22, Z12
+	VMOVUPS      Z12, 768(R9)
+	VADDPS       Z13, Z22, Z13
+	VMOVUPS      Z13, 832(R9)
+	VADDPS       Z14, Z22, Z14
+	VMOVUPS      Z14, 896(R9)
+	VADDPS       Z15, Z22, Z15
+	VMOVUPS      Z15, 960(R9)
+	VADDPS       Z16, Z22, Z16
+	VMOVUPS      Z16, 1024(R9)
+	VADDPS       Z17, Z22, Z17
+	VMOVUPS      Z17, 1088(R9)
+	VADDPS       Z18, Z22, Z18
+	VMOVUPS      Z18, 1152(R9)
+	VADDPS       Z19, Z22, Z19
+	VMOVUPS      Z19, 1216(R9)
+	VADDPS       Z20, Z22, Z20
+	VMOVUPS      Z20, 1280(R9)
+	VADDPS       Z21, Z22, Z21
+	VMOVUPS      Z21, 1344(R9)
+
+l728:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l726
+
+l727:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l725:
+	CMPQ indexed_vectors+0(AX), $0x15
+	JNE  l730
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l732
+
+l731:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l733
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+	VMOVUPS 640(R10), Z10
+	VMOVUPS 704(R10), Z11
+	VMOVUPS 768(R10), Z12
+	VMOVUPS 832(R10), Z13
+	VMOVUPS 896(R10), Z14
+	VMOVUPS 960(R10), Z15
+	VMOVUPS 1024(R10), Z16
+	VMOVUPS 1088(R10), Z17
+	VMOVUPS 1152(R10), Z18
+	VMOVUPS 1216(R10), Z19
+	VMOVUPS 1280(R10), Z20
+
+l734:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z21
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z21, Z0
+	VFMADD231PS  64(R10), Z21, Z1
+	VFMADD231PS  128(R10), Z21, Z2
+	VFMADD231PS  192(R10), Z21, Z3
+	VFMADD231PS  256(R10), Z21, Z4
+	VFMADD231PS  320(R10), Z21, Z5
+	VFMADD231PS  384(R10), Z21, Z6
+	VFMADD231PS  448(R10), Z21, Z7
+	VFMADD231PS  512(R10), Z21, Z8
+	VFMADD231PS  576(R10), Z21, Z9
+	VFMADD231PS  640(R10), Z21, Z10
+	VFMADD231PS  704(R10), Z21, Z11
+	VFMADD231PS  768(R10), Z21, Z12
+	VFMADD231PS  832(R10), Z21, Z13
+	VFMADD231PS  896(R10), Z21, Z14
+	VFMADD231PS  960(R10), Z21, Z15
+	VFMADD231PS  1024(R10), Z21, Z16
+	VFMADD231PS  1088(R10), Z21, Z17
+	VFMADD231PS  1152(R10), Z21, Z18
+	VFMADD231PS  1216(R10), Z21, Z19
+	VFMADD231PS  1280(R10), Z21, Z20
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l734
+	VXORPS       Z21, Z21, Z21
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z21, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z21, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z21, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z21, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z21, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z21, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z21, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z21, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z21, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z21, Z9
+	VMOVUPS      Z9, 576(R9)
+	VADDPS       Z10, Z21, Z10
+	VMOVUPS      Z10, 640(R9)
+	VADDPS       Z11, Z21, Z11
+	VMOVUPS      Z11, 704(R9)
+	VADDPS       Z12, Z21, Z12
+	VMOVUPS      Z12, 768(R9)
+	VADDPS       Z13, Z21, Z13
+	VMOVUPS      Z13, 832(R9)
+	VADDPS       Z14, Z21, Z14
+	VMOVUPS      Z14, 896(R9)
+	VADDPS       Z15, Z21, Z15
+	VMOVUPS      Z15, 960(R9)
+	VADDPS       Z16, Z21, Z16
+	VMOVUPS      Z16, 1024(R9)
+	VADDPS       Z17, Z21, Z17
+	VMOVUPS      Z17, 1088(R9)
+	VADDPS       Z18, Z21, Z18
+	VMOVUPS      Z18, 1152(R9)
+	VADDPS       Z19, Z21, Z19
+	VMOVUPS      Z19, 1216(R9)
+	VADDPS       Z20, Z21, Z20
+	VMOVUPS      Z20, 1280(R9)
+
+l733:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l731
+
+l732:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l730:
+	CMPQ indexed_vectors+0(AX), $0x14
+	JNE  l735
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l737
+
+l736:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l738
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+	VMOVUPS 640(R10), Z10
+	VMOVUPS 704(R10), Z11
+	VMOVUPS 768(R10), Z12
+	VMOVUPS 832(R10), Z13
+	VMOVUPS 896(R10), Z14
+	VMOVUPS 960(R10), Z15
+	VMOVUPS 1024(R10), Z16
+	VMOVUPS 1088(R10), Z17
+	VMOVUPS 1152(R10), Z18
+	VMOVUPS 1216(R10), Z19
+
+l739:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z20
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z20, Z0
+	VFMADD231PS  64(R10), Z20, Z1
+	VFMADD231PS  128(R10), Z20, Z2
+	VFMADD231PS  192(R10), Z20, Z3
+	VFMADD231PS  256(R10), Z20, Z4
+	VFMADD231PS  320(R10), Z20, Z5
+	VFMADD231PS  384(R10), Z20, Z6
+	VFMADD231PS  448(R10), Z20, Z7
+	VFMADD231PS  512(R10), Z20, Z8
+	VFMADD231PS  576(R10), Z20, Z9
+	VFMADD231PS  640(R10), Z20, Z10
+	VFMADD231PS  704(R10), Z20, Z11
+	VFMADD231PS  768(R10), Z20, Z12
+	VFMADD231PS  832(R10), Z20, Z13
+	VFMADD231PS  896(R10), Z20, Z14
+	VFMADD231PS  960(R10), Z20, Z15
+	VFMADD231PS  1024(R10), Z20, Z16
+	VFMADD231PS  1088(R10), Z20, Z17
+	VFMADD231PS  1152(R10), Z20, Z18
+	VFMADD231PS  1216(R10), Z20, Z19
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l739
+	VXORPS       Z20, Z20, Z20
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z20, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z20, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z20, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z20, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z20, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z20, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z20, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z20, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z20, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z20, Z9
+	VMOVUPS      Z9, 576(R9)
+	VADDPS       Z10, Z20, Z10
+	VMOVUPS      Z10, 640(R9)
+	VADDPS       Z11, Z20, Z11
+	VMOVUPS      Z11, 704(R9)
+	VADDPS       Z12, Z20, Z12
+	VMOVUPS      Z12, 768(R9)
+	VADDPS       Z13, Z20, Z13
+	VMOVUPS      Z13, 832(R9)
+	VADDPS       Z14, Z20, Z14
+	VMOVUPS      Z14, 896(R9)
+	VADDPS       Z15, Z20, Z15
+	VMOVUPS      Z15, 960(R9)
+	VADDPS       Z16, Z20, Z16
+	VMOVUPS      Z16, 1024(R9)
+	VADDPS       Z17, Z20, Z17
+	VMOVUPS      Z17, 1088(R9)
+	VADDPS       Z18, Z20, Z18
+	VMOVUPS      Z18, 1152(R9)
+	VADDPS       Z19, Z20, Z19
+	VMOVUPS      Z19, 1216(R9)
+
+l738:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l736
+
+l737:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l735:
+	CMPQ indexed_vectors+0(AX), $0x13
+	JNE  l740
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l742
+
+l741:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l743
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+	VMOVUPS 640(R10), Z10
+	VMOVUPS 704(R10), Z11
+	VMOVUPS 768(R10), Z12
+	VMOVUPS 832(R10), Z13
+	VMOVUPS 896(R10), Z14
+	VMOVUPS 960(R10), Z15
+	VMOVUPS 1024(R10), Z16
+	VMOVUPS 1088(R10), Z17
+	VMOVUPS 1152(R10), Z18
+
+l744:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z19
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z19, Z0
+	VFMADD231PS  64(R10), Z19, Z1
+	VFMADD231PS  128(R10), Z19, Z2
+	VFMADD231PS  192(R10), Z19, Z3
+	VFMADD231PS  256(R10), Z19, Z4
+	VFMADD231PS  320(R10), Z19, Z5
+	VFMADD231PS  384(R10), Z19, Z6
+	VFMADD231PS  448(R10), Z19, Z7
+	VFMADD231PS  512(R10), Z19, Z8
+	VFMADD231PS  576(R10), Z19, Z9
+	VFMADD231PS  640(R10), Z19, Z10
+	VFMADD231PS  704(R10), Z19, Z11
+	VFMADD231PS  768(R10), Z19, Z12
+	VFMADD231PS  832(R10), Z19, Z13
+	VFMADD231PS  896(R10), Z19, Z14
+	VFMADD231PS  960(R10), Z19, Z15
+	VFMADD231PS  1024(R10), Z19, Z16
+	VFMADD231PS  1088(R10), Z19, Z17
+	VFMADD231PS  1152(R10), Z19, Z18
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l744
+	VXORPS       Z19, Z19, Z19
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z19, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z19, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z19, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z19, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z19, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z19, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z19, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z19, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z19, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z19, Z9
+	VMOVUPS      Z9, 576(R9)
+	VADDPS       Z10, Z19, Z10
+	VMOVUPS      Z10, 640(R9)
+	VADDPS       Z11, Z19, Z11
+	VMOVUPS      Z11, 704(R9)
+	VADDPS       Z12, Z19, Z12
+	VMOVUPS      Z12, 768(R9)
+	VADDPS       Z13, Z19, Z13
+	VMOVUPS      Z13, 832(R9)
+	VADDPS       Z14, Z19, Z14
+	VMOVUPS      Z14, 896(R9)
+	VADDPS       Z15, Z19, Z15
+	VMOVUPS      Z15, 960(R9)
+	VADDPS       Z16, Z19, Z16
+	VMOVUPS      Z16, 1024(R9)
+	VADDPS       Z17, Z19, Z17
+	VMOVUPS      Z17, 1088(R9)
+	VADDPS       Z18, Z19, Z18
+	VMOVUPS      Z18, 1152(R9)
+
+l743:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l741
+
+l742:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l740:
+	CMPQ indexed_vectors+0(AX), $0x12
+	JNE  l745
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l747
+
+l746:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l748
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+	VMOVUPS 640(R10), Z10
+	VMOVUPS 704(R10), Z11
+	VMOVUPS 768(R10), Z12
+	VMOVUPS 832(R10), Z13
+	VMOVUPS 896(R10), Z14
+	VMOVUPS 960(R10), Z15
+	VMOVUPS 1024(R10), Z16
+	VMOVUPS 1088(R10), Z17
+
+l749:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z18
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z18, Z0
+	VFMADD231PS  64(R10), Z18, Z1
+	VFMADD231PS  128(R10), Z18, Z2
+	VFMADD231PS  192(R10), Z18, Z3
+	VFMADD231PS  256(R10), Z18, Z4
+	VFMADD231PS  320(R10), Z18, Z5
+	VFMADD231PS  384(R10), Z18, Z6
+	VFMADD231PS  448(R10), Z18, Z7
+	VFMADD231PS  512(R10), Z18, Z8
+	VFMADD231PS  576(R10), Z18, Z9
+	VFMADD231PS  640(R10), Z18, Z10
+	VFMADD231PS  704(R10), Z18, Z11
+	VFMADD231PS  768(R10), Z18, Z12
+	VFMADD231PS  832(R10), Z18, Z13
+	VFMADD231PS  896(R10), Z18, Z14
+	VFMADD231PS  960(R10), Z18, Z15
+	VFMADD231PS  1024(R10), Z18, Z16
+	VFMADD231PS  1088(R10), Z18, Z17
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l749
+	VXORPS       Z18, Z18, Z18
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z18, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z18, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z18, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z18, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z18, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z18, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z18, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z18, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z18, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z18, Z9
+	VMOVUPS      Z9, 576(R9)
+	VADDPS       Z10, Z18, Z10
+	VMOVUPS      Z10, 640(R9)
+	VADDPS       Z11, Z18, Z11
+	VMOVUPS      Z11, 704(R9)
+	VADDPS       Z12, Z18, Z12
+	VMOVUPS      Z12, 768(R9)
+	VADDPS       Z13, Z18, Z13
+	VMOVUPS      Z13, 832(R9)
+	VADDPS       Z14, Z18, Z14
+	VMOVUPS      Z14, 896(R9)
+	VADDPS       Z15, Z18, Z15
+	VMOVUPS      Z15, 960(R9)
+	VADDPS       Z16, Z18, Z16
+	VMOVUPS      Z16, 1024(R9)
+	VADDPS       Z17, Z18, Z17
+	VMOVUPS      Z17, 1088(R9)
+
+l748:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l746
+
+l747:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l745:
+	CMPQ indexed_vectors+0(AX), $0x11
+	JNE  l750
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l752
+
+l751:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l753
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+	VMOVUPS 640(R10), Z10
+	VMOVUPS 704(R10), Z11
+	VMOVUPS 768(R10), Z12
+	VMOVUPS 832(R10), Z13
+	VMOVUPS 896(R10), Z14
+	VMOVUPS 960(R10), Z15
+	VMOVUPS 1024(R10), Z16
+
+l754:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z17
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z17, Z0
+	VFMADD231PS  64(R10), Z17, Z1
+	VFMADD231PS  128(R10), Z17, Z2
+	VFMADD231PS  192(R10), Z17, Z3
+	VFMADD231PS  256(R10), Z17, Z4
+	VFMADD231PS  320(R10), Z17, Z5
+	VFMADD231PS  384(R10), Z17, Z6
+	VFMADD231PS  448(R10), Z17, Z7
+	VFMADD231PS  512(R10), Z17, Z8
+	VFMADD231PS  576(R10), Z17, Z9
+	VFMADD231PS  640(R10), Z17, Z10
+	VFMADD231PS  704(R10), Z17, Z11
+	VFMADD231PS  768(R10), Z17, Z12
+	VFMADD231PS  832(R10), Z17, Z13
+	VFMADD231PS  896(R10), Z17, Z14
+	VFMADD231PS  960(R10), Z17, Z15
+	VFMADD231PS  1024(R10), Z17, Z16
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l754
+	VXORPS       Z17, Z17, Z17
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z17, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z17, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z17, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z17, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z17, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z17, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z17, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z17, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z17, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z17, Z9
+	VMOVUPS      Z9, 576(R9)
+	VADDPS       Z10, Z17, Z10
+	VMOVUPS      Z10, 640(R9)
+	VADDPS       Z11, Z17, Z11
+	VMOVUPS      Z11, 704(R9)
+	VADDPS       Z12, Z17, Z12
+	VMOVUPS      Z12, 768(R9)
+	VADDPS       Z13, Z17, Z13
+	VMOVUPS      Z13, 832(R9)
+	VADDPS       Z14, Z17, Z14
+	VMOVUPS      Z14, 896(R9)
+	VADDPS       Z15, Z17, Z15
+	VMOVUPS      Z15, 960(R9)
+	VADDPS       Z16, Z17, Z16
+	VMOVUPS      Z16, 1024(R9)
+
+l753:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l751
+
+l752:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l750:
+	CMPQ indexed_vectors+0(AX), $0x10
+	JNE  l755
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l757
+
+l756:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l758
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+	VMOVUPS 640(R10), Z10
+	VMOVUPS 704(R10), Z11
+	VMOVUPS 768(R10), Z12
+	VMOVUPS 832(R10), Z13
+	VMOVUPS 896(R10), Z14
+	VMOVUPS 960(R10), Z15
+
+l759:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z16
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z16, Z0
+	VFMADD231PS  64(R10), Z16, Z1
+	VFMADD231PS  128(R10), Z16, Z2
+	VFMADD231PS  192(R10), Z16, Z3
+	VFMADD231PS  256(R10), Z16, Z4
+	VFMADD231PS  320(R10), Z16, Z5
+	VFMADD231PS  384(R10), Z16, Z6
+	VFMADD231PS  448(R10), Z16, Z7
+	VFMADD231PS  512(R10), Z16, Z8
+	VFMADD231PS  576(R10), Z16, Z9
+	VFMADD231PS  640(R10), Z16, Z10
+	VFMADD231PS  704(R10), Z16, Z11
+	VFMADD231PS  768(R10), Z16, Z12
+	VFMADD231PS  832(R10), Z16, Z13
+	VFMADD231PS  896(R10), Z16, Z14
+	VFMADD231PS  960(R10), Z16, Z15
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l759
+	VXORPS       Z16, Z16, Z16
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z16, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z16, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z16, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z16, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z16, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z16, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z16, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z16, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z16, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z16, Z9
+	VMOVUPS      Z9, 576(R9)
+	VADDPS       Z10, Z16, Z10
+	VMOVUPS      Z10, 640(R9)
+	VADDPS       Z11, Z16, Z11
+	VMOVUPS      Z11, 704(R9)
+	VADDPS       Z12, Z16, Z12
+	VMOVUPS      Z12, 768(R9)
+	VADDPS       Z13, Z16, Z13
+	VMOVUPS      Z13, 832(R9)
+	VADDPS       Z14, Z16, Z14
+	VMOVUPS      Z14, 896(R9)
+	VADDPS       Z15, Z16, Z15
+	VMOVUPS      Z15, 960(R9)
+
+l758:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l756
+
+l757:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l755:
+	CMPQ indexed_vectors+0(AX), $0x0f
+	JNE  l760
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l762
+
+l761:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l763
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+	VMOVUPS 640(R10), Z10
+	VMOVUPS 704(R10), Z11
+	VMOVUPS 768(R10), Z12
+	VMOVUPS 832(R10), Z13
+	VMOVUPS 896(R10), Z14
+
+l764:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z15
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z15, Z0
+	VFMADD231PS  64(R10), Z15, Z1
+	VFMADD231PS  128(R10), Z15, Z2
+	VFMADD231PS  192(R10), Z15, Z3
+	VFMADD231PS  256(R10), Z15, Z4
+	VFMADD231PS  320(R10), Z15, Z5
+	VFMADD231PS  384(R10), Z15, Z6
+	VFMADD231PS  448(R10), Z15, Z7
+	VFMADD231PS  512(R10), Z15, Z8
+	VFMADD231PS  576(R10), Z15, Z9
+	VFMADD231PS  640(R10), Z15, Z10
+	VFMADD231PS  704(R10), Z15, Z11
+	VFMADD231PS  768(R10), Z15, Z12
+	VFMADD231PS  832(R10), Z15, Z13
+	VFMADD231PS  896(R10), Z15, Z14
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l764
+	VXORPS       Z15, Z15, Z15
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z15, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z15, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z15, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z15, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z15, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z15, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z15, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z15, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z15, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z15, Z9
+	VMOVUPS      Z9, 576(R9)
+	VADDPS       Z10, Z15, Z10
+	VMOVUPS      Z10, 640(R9)
+	VADDPS       Z11, Z15, Z11
+	VMOVUPS      Z11, 704(R9)
+	VADDPS       Z12, Z15, Z12
+	VMOVUPS      Z12, 768(R9)
+	VADDPS       Z13, Z15, Z13
+	VMOVUPS      Z13, 832(R9)
+	VADDPS       Z14, Z15, Z14
+	VMOVUPS      Z14, 896(R9)
+
+l763:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l761
+
+l762:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l760:
+	CMPQ indexed_vectors+0(AX), $0x0e
+	JNE  l765
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l767
+
+l766:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l768
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+	VMOVUPS 640(R10), Z10
+	VMOVUPS 704(R10), Z11
+	VMOVUPS 768(R10), Z12
+	VMOVUPS 832(R10), Z13
+
+l769:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z14
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z14, Z0
+	VFMADD231PS  64(R10), Z14, Z1
+	VFMADD231PS  128(R10), Z14, Z2
+	VFMADD231PS  192(R10), Z14, Z3
+	VFMADD231PS  256(R10), Z14, Z4
+	VFMADD231PS  320(R10), Z14, Z5
+	VFMADD231PS  384(R10), Z14, Z6
+	VFMADD231PS  448(R10), Z14, Z7
+	VFMADD231PS  512(R10), Z14, Z8
+	VFMADD231PS  576(R10), Z14, Z9
+	VFMADD231PS  640(R10), Z14, Z10
+	VFMADD231PS  704(R10), Z14, Z11
+	VFMADD231PS  768(R10), Z14, Z12
+	VFMADD231PS  832(R10), Z14, Z13
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l769
+	VXORPS       Z14, Z14, Z14
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z14, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z14, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z14, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z14, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z14, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z14, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z14, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z14, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z14, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z14, Z9
+	VMOVUPS      Z9, 576(R9)
+	VADDPS       Z10, Z14, Z10
+	VMOVUPS      Z10, 640(R9)
+	VADDPS       Z11, Z14, Z11
+	VMOVUPS      Z11, 704(R9)
+	VADDPS       Z12, Z14, Z12
+	VMOVUPS      Z12, 768(R9)
+	VADDPS       Z13, Z14, Z13
+	VMOVUPS      Z13, 832(R9)
+
+l768:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l766
+
+l767:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l765:
+	CMPQ indexed_vectors+0(AX), $0x0d
+	JNE  l770
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l772
+
+l771:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l773
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+	VMOVUPS 640(R10), Z10
+	VMOVUPS 704(R10), Z11
+	VMOVUPS 768(R10), Z12
+
+l774:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z13
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z13, Z0
+	VFMADD231PS  64(R10), Z13, Z1
+	VFMADD231PS  128(R10), Z13, Z2
+	VFMADD231PS  192(R10), Z13, Z3
+	VFMADD231PS  256(R10), Z13, Z4
+	VFMADD231PS  320(R10), Z13, Z5
+	VFMADD231PS  384(R10), Z13, Z6
+	VFMADD231PS  448(R10), Z13, Z7
+	VFMADD231PS  512(R10), Z13, Z8
+	VFMADD231PS  576(R10), Z13, Z9
+	VFMADD231PS  640(R10), Z13, Z10
+	VFMADD231PS  704(R10), Z13, Z11
+	VFMADD231PS  768(R10), Z13, Z12
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l774
+	VXORPS       Z13, Z13, Z13
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z13, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z13, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z13, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z13, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z13, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z13, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z13, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z13, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z13, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z13, Z9
+	VMOVUPS      Z9, 576(R9)
+	VADDPS       Z10, Z13, Z10
+	VMOVUPS      Z10, 640(R9)
+	VADDPS       Z11, Z13, Z11
+	VMOVUPS      Z11, 704(R9)
+	VADDPS       Z12, Z13, Z12
+	VMOVUPS      Z12, 768(R9)
+
+l773:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l771
+
+l772:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l770:
+	CMPQ indexed_vectors+0(AX), $0x0c
+	JNE  l775
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l777
+
+l776:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l778
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+	VMOVUPS 640(R10), Z10
+	VMOVUPS 704(R10), Z11
+
+l779:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z12
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z12, Z0
+	VFMADD231PS  64(R10), Z12, Z1
+	VFMADD231PS  128(R10), Z12, Z2
+	VFMADD231PS  192(R10), Z12, Z3
+	VFMADD231PS  256(R10), Z12, Z4
+	VFMADD231PS  320(R10), Z12, Z5
+	VFMADD231PS  384(R10), Z12, Z6
+	VFMADD231PS  448(R10), Z12, Z7
+	VFMADD231PS  512(R10), Z12, Z8
+	VFMADD231PS  576(R10), Z12, Z9
+	VFMADD231PS  640(R10), Z12, Z10
+	VFMADD231PS  704(R10), Z12, Z11
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l779
+	VXORPS       Z12, Z12, Z12
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z12, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z12, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z12, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z12, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z12, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z12, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z12, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z12, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z12, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z12, Z9
+	VMOVUPS      Z9, 576(R9)
+	VADDPS       Z10, Z12, Z10
+	VMOVUPS      Z10, 640(R9)
+	VADDPS       Z11, Z12, Z11
+	VMOVUPS      Z11, 704(R9)
+
+l778:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l776
+
+l777:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l775:
+	CMPQ indexed_vectors+0(AX), $0x0b
+	JNE  l780
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l782
+
+l781:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l783
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+	VMOVUPS 640(R10), Z10
+
+l784:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z11
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z11, Z0
+	VFMADD231PS  64(R10), Z11, Z1
+	VFMADD231PS  128(R10), Z11, Z2
+	VFMADD231PS  192(R10), Z11, Z3
+	VFMADD231PS  256(R10), Z11, Z4
+	VFMADD231PS  320(R10), Z11, Z5
+	VFMADD231PS  384(R10), Z11, Z6
+	VFMADD231PS  448(R10), Z11, Z7
+	VFMADD231PS  512(R10), Z11, Z8
+	VFMADD231PS  576(R10), Z11, Z9
+	VFMADD231PS  640(R10), Z11, Z10
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l784
+	VXORPS       Z11, Z11, Z11
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z11, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z11, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z11, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z11, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z11, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z11, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z11, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z11, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z11, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z11, Z9
+	VMOVUPS      Z9, 576(R9)
+	VADDPS       Z10, Z11, Z10
+	VMOVUPS      Z10, 640(R9)
+
+l783:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l781
+
+l782:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l780:
+	CMPQ indexed_vectors+0(AX), $0x0a
+	JNE  l785
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l787
+
+l786:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l788
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+	VMOVUPS 576(R10), Z9
+
+l789:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z10
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z10, Z0
+	VFMADD231PS  64(R10), Z10, Z1
+	VFMADD231PS  128(R10), Z10, Z2
+	VFMADD231PS  192(R10), Z10, Z3
+	VFMADD231PS  256(R10), Z10, Z4
+	VFMADD231PS  320(R10), Z10, Z5
+	VFMADD231PS  384(R10), Z10, Z6
+	VFMADD231PS  448(R10), Z10, Z7
+	VFMADD231PS  512(R10), Z10, Z8
+	VFMADD231PS  576(R10), Z10, Z9
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l789
+	VXORPS       Z10, Z10, Z10
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z10, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z10, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z10, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z10, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z10, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z10, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z10, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z10, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z10, Z8
+	VMOVUPS      Z8, 512(R9)
+	VADDPS       Z9, Z10, Z9
+	VMOVUPS      Z9, 576(R9)
+
+l788:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l786
+
+l787:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l785:
+	CMPQ indexed_vectors+0(AX), $0x09
+	JNE  l790
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l792
+
+l791:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l793
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+	VMOVUPS 512(R10), Z8
+
+l794:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z9
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z9, Z0
+	VFMADD231PS  64(R10), Z9, Z1
+	VFMADD231PS  128(R10), Z9, Z2
+	VFMADD231PS  192(R10), Z9, Z3
+	VFMADD231PS  256(R10), Z9, Z4
+	VFMADD231PS  320(R10), Z9, Z5
+	VFMADD231PS  384(R10), Z9, Z6
+	VFMADD231PS  448(R10), Z9, Z7
+	VFMADD231PS  512(R10), Z9, Z8
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l794
+	VXORPS       Z9, Z9, Z9
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z9, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z9, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z9, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z9, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z9, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z9, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z9, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z9, Z7
+	VMOVUPS      Z7, 448(R9)
+	VADDPS       Z8, Z9, Z8
+	VMOVUPS      Z8, 512(R9)
+
+l793:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l791
+
+l792:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l790:
+	CMPQ indexed_vectors+0(AX), $0x08
+	JNE  l795
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l797
+
+l796:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l798
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+	VMOVUPS 448(R10), Z7
+
+l799:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z8
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z8, Z0
+	VFMADD231PS  64(R10), Z8, Z1
+	VFMADD231PS  128(R10), Z8, Z2
+	VFMADD231PS  192(R10), Z8, Z3
+	VFMADD231PS  256(R10), Z8, Z4
+	VFMADD231PS  320(R10), Z8, Z5
+	VFMADD231PS  384(R10), Z8, Z6
+	VFMADD231PS  448(R10), Z8, Z7
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l799
+	VXORPS       Z8, Z8, Z8
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z8, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z8, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z8, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z8, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z8, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z8, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z8, Z6
+	VMOVUPS      Z6, 384(R9)
+	VADDPS       Z7, Z8, Z7
+	VMOVUPS      Z7, 448(R9)
+
+l798:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l796
+
+l797:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l795:
+	CMPQ indexed_vectors+0(AX), $0x07
+	JNE  l800
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l802
+
+l801:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l803
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+	VMOVUPS 384(R10), Z6
+
+l804:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z7
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z7, Z0
+	VFMADD231PS  64(R10), Z7, Z1
+	VFMADD231PS  128(R10), Z7, Z2
+	VFMADD231PS  192(R10), Z7, Z3
+	VFMADD231PS  256(R10), Z7, Z4
+	VFMADD231PS  320(R10), Z7, Z5
+	VFMADD231PS  384(R10), Z7, Z6
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l804
+	VXORPS       Z7, Z7, Z7
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z7, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z7, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z7, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z7, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z7, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z7, Z5
+	VMOVUPS      Z5, 320(R9)
+	VADDPS       Z6, Z7, Z6
+	VMOVUPS      Z6, 384(R9)
+
+l803:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l801
+
+l802:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l800:
+	CMPQ indexed_vectors+0(AX), $0x06
+	JNE  l805
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l807
+
+l806:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l808
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+	VMOVUPS 320(R10), Z5
+
+l809:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z6
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z6, Z0
+	VFMADD231PS  64(R10), Z6, Z1
+	VFMADD231PS  128(R10), Z6, Z2
+	VFMADD231PS  192(R10), Z6, Z3
+	VFMADD231PS  256(R10), Z6, Z4
+	VFMADD231PS  320(R10), Z6, Z5
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l809
+	VXORPS       Z6, Z6, Z6
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z6, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z6, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z6, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z6, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z6, Z4
+	VMOVUPS      Z4, 256(R9)
+	VADDPS       Z5, Z6, Z5
+	VMOVUPS      Z5, 320(R9)
+
+l808:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l806
+
+l807:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l805:
+	CMPQ indexed_vectors+0(AX), $0x05
+	JNE  l810
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l812
+
+l811:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l813
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+	VMOVUPS 256(R10), Z4
+
+l814:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z5
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z5, Z0
+	VFMADD231PS  64(R10), Z5, Z1
+	VFMADD231PS  128(R10), Z5, Z2
+	VFMADD231PS  192(R10), Z5, Z3
+	VFMADD231PS  256(R10), Z5, Z4
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l814
+	VXORPS       Z5, Z5, Z5
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z5, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z5, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z5, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z5, Z3
+	VMOVUPS      Z3, 192(R9)
+	VADDPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 256(R9)
+
+l813:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l811
+
+l812:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l810:
+	CMPQ indexed_vectors+0(AX), $0x04
+	JNE  l815
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l817
+
+l816:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l818
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+	VMOVUPS 192(R10), Z3
+
+l819:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z4
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z4, Z0
+	VFMADD231PS  64(R10), Z4, Z1
+	VFMADD231PS  128(R10), Z4, Z2
+	VFMADD231PS  192(R10), Z4, Z3
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l819
+	VXORPS       Z4, Z4, Z4
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z4, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z4, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z4, Z2
+	VMOVUPS      Z2, 128(R9)
+	VADDPS       Z3, Z4, Z3
+	VMOVUPS      Z3, 192(R9)
+
+l818:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l816
+
+l817:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l815:
+	CMPQ indexed_vectors+0(AX), $0x03
+	JNE  l820
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l822
+
+l821:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l823
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+	VMOVUPS 128(R10), Z2
+
+l824:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z3
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z3, Z0
+	VFMADD231PS  64(R10), Z3, Z1
+	VFMADD231PS  128(R10), Z3, Z2
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l824
+	VXORPS       Z3, Z3, Z3
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z3, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z3, Z1
+	VMOVUPS      Z1, 64(R9)
+	VADDPS       Z2, Z3, Z2
+	VMOVUPS      Z2, 128(R9)
+
+l823:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l821
+
+l822:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l820:
+	CMPQ indexed_vectors+0(AX), $0x02
+	JNE  l825
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l827
+
+l826:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l828
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+	VMOVUPS 64(R10), Z1
+
+l829:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z2
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z2, Z0
+	VFMADD231PS  64(R10), Z2, Z1
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l829
+	VXORPS       Z2, Z2, Z2
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z2, Z0
+	VMOVUPS      Z0, (R9)
+	VADDPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 64(R9)
+
+l828:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l826
+
+l827:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l825:
+	CMPQ indexed_vectors+0(AX), $0x01
+	JNE  l830
+	MOVQ indexed_masks+0(AX), CX
+	MOVQ indexed_span+0(AX), DX
+	MOVQ indexed_span+view_stride+0(AX), BX
+	SHLQ $0x02, BX
+	MOVQ indexed_b+0(AX), SI
+	MOVQ indexed_bRows+0(AX), DI
+	MOVQ indexed_rows+0(AX), R8
+	SUBQ $0x01, R8
+	JL   l832
+
+l831:
+	MOVQ    (CX), R9
+	TESTQ   R9, R9
+	JZ      l833
+	MOVQ    indexed_cRows+0(AX), R10
+	MOVLQSX (R10), R10
+	SHLQ    $0x02, R10
+	ADDQ    indexed_c+0(AX), R10
+	VMOVUPS (R10), Z0
+
+l834:
+	TZCNTQ       R9, R10
+	VBROADCASTSS (DX)(R10*4), Z1
+	MOVLQSX      (DI)(R10*4), R10
+	LEAQ         (SI)(R10*4), R10
+	VFMADD231PS  (R10), Z1, Z0
+	LEAQ         -1(R9), R10
+	ANDQ         R10, R9
+	JNZ          l834
+	VXORPS       Z1, Z1, Z1
+	MOVQ         indexed_cRows+0(AX), R9
+	MOVLQSX      (R9), R9
+	SHLQ         $0x02, R9
+	ADDQ         indexed_c+0(AX), R9
+	VADDPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (R9)
+
+l833:
+	ADDQ BX, DX
+	ADDQ $0x08, CX
+	ADDQ $0x04, indexed_cRows+0(AX)
+	SUBQ $0x01, R8
+	JGE  l831
+
+l832:
+	ADDQ $0x01, R8
+	VZEROUPPER
+	RET
+
+l830:
+	VZEROUPPER
+	RET
+
+// func indexedCopyAVX512(args *struct{})
+// Requires: AVX, AVX512F
+TEXT ·indexedCopyAVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ indexed_aRows+0(AX), CX
+	MOVQ indexed_cRows+0(AX), DX
+	MOVQ indexed_rows+0(AX), BX
+	SUBQ $0x01, BX
+	JL   l836
+
+l835:
+	MOVLQSX (CX), SI
+	SHLQ    $0x02, SI
+	ADDQ    indexed_a+0(AX), SI
+	MOVLQSX (DX), DI
+	SHLQ    $0x02, DI
+	ADDQ    indexed_c+0(AX), DI
+	MOVQ    indexed_depth+0(AX), R8
+	SUBQ    $0x20, R8
+	JL      l838
+
+l837:
+	VMOVUPS (SI), Z0
+	VMOVUPS Z0, (DI)
+	VMOVUPS 64(SI), Z0
+	VMOVUPS Z0, 64(DI)
+	LEAQ    128(SI), SI
+	LEAQ    128(DI), DI
+	SUBQ    $0x20, R8
+	JGE     l837
+
+l838:
+	ADDQ $0x20, R8
+	SUBQ $0x10, R8
+	JL   l840
+
+l839:
+	VMOVUPS (SI), Z0
+	VMOVUPS Z0, (DI)
+	LEAQ    64(SI), SI
+	LEAQ    64(DI), DI
+	SUBQ    $0x10, R8
+	JGE     l839
+
+l840:
+	ADDQ $0x10, R8
+	SUBQ $0x01, R8
+	JL   l842
+
+l841:
+	MOVL (SI)(R8*4), R9
+	MOVL R9, (DI)(R8*4)
+	SUBQ $0x01, R8
+	JGE  l841
+
+l842:
+	ADDQ $0x01, R8
+	ADDQ $0x04, CX
+	ADDQ $0x04, DX
+	SUBQ $0x01, BX
+	JGE  l835
+
+l836:
+	ADDQ $0x01, BX
 	VZEROUPPER
 	RET
 
@@ -5271,50 +14880,50 @@ TEXT ·copyAVX512(SB), NOSPLIT, $0-8
 	SHLQ $0x02, SI
 	MOVQ block_rows+0(AX), DI
 	SUBQ $0x01, DI
-	JL   l327
+	JL   l844
 
-l326:
-	MOVQ CX, R8
-	MOVQ DX, R9
+l843:
+	MOVQ DX, R8
+	MOVQ CX, R9
 	MOVQ block_cols+0(AX), R10
 	SUBQ $0x40, R10
-	JL   l329
+	JL   l846
 
-l328:
-	VMOVUPS (R8), Z0
-	VMOVUPS Z0, (R9)
-	VMOVUPS 64(R8), Z0
-	VMOVUPS Z0, 64(R9)
-	VMOVUPS 128(R8), Z0
-	VMOVUPS Z0, 128(R9)
-	VMOVUPS 192(R8), Z0
-	VMOVUPS Z0, 192(R9)
-	LEAQ    256(R8), R8
+l845:
+	VMOVUPS (R9), Z0
+	VMOVUPS Z0, (R8)
+	VMOVUPS 64(R9), Z0
+	VMOVUPS Z0, 64(R8)
+	VMOVUPS 128(R9), Z0
+	VMOVUPS Z0, 128(R8)
+	VMOVUPS 192(R9), Z0
+	VMOVUPS Z0, 192(R8)
 	LEAQ    256(R9), R9
+	LEAQ    256(R8), R8
 	SUBQ    $0x40, R10
-	JGE     l328
+	JGE     l845
 
-l329:
+l846:
 	ADDQ $0x40, R10
 	SUBQ $0x10, R10
-	JL   l331
+	JL   l848
 
-l330:
-	VMOVUPS (R8), Z0
-	VMOVUPS Z0, (R9)
-	LEAQ    64(R8), R8
+l847:
+	VMOVUPS (R9), Z0
+	VMOVUPS Z0, (R8)
 	LEAQ    64(R9), R9
+	LEAQ    64(R8), R8
 	SUBQ    $0x10, R10
-	JGE     l330
+	JGE     l847
 
-l331:
+l848:
 	ADDQ $0x10, R10
 	ADDQ BX, CX
 	ADDQ SI, DX
 	SUBQ $0x01, DI
-	JGE  l326
+	JGE  l843
 
-l327:
+l844:
 	ADDQ $0x01, DI
 	VZEROUPPER
 	RET
@@ -5331,16 +14940,16 @@ TEXT ·transposeAVX512(SB), NOSPLIT, $0-8
 	SHLQ $0x02, SI
 	MOVQ block_rows+0(AX), DI
 	SUBQ $0x10, DI
-	JL   l333
+	JL   l850
 
-l332:
+l849:
 	MOVQ CX, R8
 	MOVQ DX, R9
 	MOVQ block_cols+0(AX), R10
 	SUBQ $0x10, R10
-	JL   l335
+	JL   l852
 
-l334:
+l851:
 	MOVQ       R8, R11
 	VMOVUPS    (R11), Z0
 	ADDQ       BX, R11
@@ -5472,17 +15081,17 @@ l334:
 	ADDQ       SI, R9
 	LEAQ       64(R8), R8
 	SUBQ       $0x10, R10
-	JGE        l334
+	JGE        l851
 
-l335:
+l852:
 	ADDQ   $0x10, R10
 	IMUL3Q $0x10, BX, R8
 	ADDQ   R8, CX
 	LEAQ   64(DX), DX
 	SUBQ   $0x10, DI
-	JGE    l332
+	JGE    l849
 
-l333:
+l850:
 	ADDQ $0x10, DI
 	VZEROUPPER
 	RET
@@ -5499,23 +15108,23 @@ TEXT ·markAVX512(SB), NOSPLIT, $0-8
 	XORQ   SI, SI
 	MOVQ   block_rows+0(AX), DI
 	SUBQ   $0x01, DI
-	JL     l337
+	JL     l854
 
-l336:
+l853:
 	MOVQ block_cols+0(AX), R9
 	XORQ R8, R8
 	SUBQ $0x10, R9
-	JL   l339
+	JL   l856
 
-l338:
+l855:
 	VCMPPS $0x04, (CX)(R9*4), Z0, K1
 	KMOVW  K1, R10
 	SHLQ   $0x10, R8
 	ORQ    R10, R8
 	SUBQ   $0x10, R9
-	JGE    l338
+	JGE    l855
 
-l339:
+l856:
 	ADDQ    $0x10, R9
 	MOVQ    R8, (BX)
 	POPCNTQ R8, R8
@@ -5523,9 +15132,9 @@ l339:
 	ADDQ    $0x08, BX
 	ADDQ    DX, CX
 	SUBQ    $0x01, DI
-	JGE     l336
+	JGE     l853
 
-l337:
+l854:
 	ADDQ $0x01, DI
 	MOVQ SI, block_nonzeros+0(AX)
 	VZEROUPPER
@@ -5550,9 +15159,9 @@ TEXT ·peakAVX512(SB), NOSPLIT, $0-8
 	VMOVAPS Z0, Z12
 	MOVQ    tile_depth+0(AX), AX
 	SUBQ    $0x01, AX
-	JL      l341
+	JL      l858
 
-l340:
+l857:
 	VFMADD231PS Z0, Z0, Z1
 	VFMADD231PS Z0, Z0, Z2
 	VFMADD231PS Z0, Z0, Z3
@@ -5566,9 +15175,9 @@ l340:
 	VFMADD231PS Z0, Z0, Z11
 	VFMADD231PS Z0, Z0, Z12
 	SUBQ        $0x01, AX
-	JGE         l340
+	JGE         l857
 
-l341:
+l858:
 	ADDQ $0x01, AX
 	VZEROUPPER
 	RET
@@ -5582,26 +15191,26 @@ TEXT ·prefetchAMD64(SB), NOSPLIT, $0-8
 	SHLQ $0x02, DX
 	MOVQ block_rows+0(AX), BX
 	SUBQ $0x01, BX
-	JL   l343
+	JL   l860
 
-l342:
+l859:
 	MOVQ block_cols+0(AX), SI
 	MOVQ CX, DI
 	SUBQ $0x10, SI
-	JL   l345
+	JL   l862
 
-l344:
+l861:
 	PREFETCHT1 (DI)
 	ADDQ       $0x40, DI
 	SUBQ       $0x10, SI
-	JGE        l344
+	JGE        l861
 
-l345:
+l862:
 	ADDQ $0x10, SI
 	ADDQ DX, CX
 	SUBQ $0x01, BX
-	JGE  l342
+	JGE  l859
 
-l343:
+l860:
 	ADDQ $0x01, BX
 	RET

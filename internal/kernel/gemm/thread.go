@@ -64,6 +64,15 @@ func (t *thread) pack(dst view, m Matrix) {
 	if m.Rows == 0 || m.Cols == 0 {
 		return
 	}
+	if m.Cols%t.lanes != 0 {
+		t.block = block{rows: m.Rows, cols: t.lanes, src: zeros, dst: dst.from(0, m.Cols&^(t.lanes-1))}
+		t.copy(&t.block)
+	}
+	t.move(dst, m)
+}
+
+// move copies m, which is not empty, to dst.
+func (t *thread) move(dst view, m Matrix) {
 	rows, cols := m.Rows, m.Cols&^(t.lanes-1) // the part that the kernels can move
 	switch {
 	case m.ColStride == 1:
@@ -80,8 +89,6 @@ func (t *thread) pack(dst view, m Matrix) {
 		gather(dst.from(rows, 0), m.part(rows, 0, m.Rows-rows, cols))
 	}
 	if cols < m.Cols {
-		t.block = block{rows: m.Rows, cols: t.lanes, src: zeros, dst: dst.from(0, cols)}
-		t.copy(&t.block)
 		gather(dst.from(0, cols), m.part(0, cols, m.Rows, m.Cols-cols))
 	}
 }
@@ -109,18 +116,23 @@ func (t *thread) multiply(s *span, row, rows int, p *panel) {
 	if !p.skipZeros {
 		run, widest = t.dense, t.denseVectors
 	}
+	t.tile.depth, t.tile.a, t.tile.masks, t.tile.b = s.depth, s.values.from(row, 0), s.masks[row:], p.view
+	t.runTiles(run, rows, p.vectors, widest)
+}
+
+// runTiles covers so many rows and vectors with t.tile.
+func (t *thread) runTiles(run func(*tile), rows, vectors, widest int) {
 	group, aheadRows := rows, 0
 	if t.ahead.Rows > 0 {
 		group, aheadRows = groupRows, ceilDiv(t.ahead.Rows, ceilDiv(rows, groupRows))
 	}
 	tile := &t.tile
-	tile.depth, tile.a, tile.masks, tile.b = s.depth, s.values.from(row, 0), s.masks[row:], p.view
 	for tile.row = 0; tile.row < rows; tile.row += group {
 		t.prefetchRows(aheadRows)
 		tile.rows = min(group, rows-tile.row)
-		for done := 0; done < p.vectors; done += tile.vectors {
-			tile.col, tile.vectors = done*t.lanes, min(widest, p.vectors-done)
-			if p.vectors-done == widest+1 { // a tile of one vector is slow
+		for done := 0; done < vectors; done += tile.vectors {
+			tile.col, tile.vectors = done*t.lanes, min(widest, vectors-done)
+			if vectors-done == widest+1 { // a tile of one vector is slow
 				tile.vectors--
 			}
 			run(tile)

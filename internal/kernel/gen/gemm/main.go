@@ -21,12 +21,13 @@ var asm = build.NewContext()
 
 // isa is an instruction set. Its figures must match kernels_amd64.go.
 type isa struct {
-	name         string
-	lanes        int
-	registers    int
-	denseVectors int // the widest dense tile
-	stripVectors int // the widest sparse tile
-	vector       func() reg.VecVirtual
+	name           string
+	lanes          int
+	registers      int
+	denseVectors   int // the widest dense tile
+	stripVectors   int // the widest sparse tile
+	scatterVectors int // the widest row of indexedSparse
+	vector         func() reg.VecVirtual
 }
 
 func main() {
@@ -34,11 +35,15 @@ func main() {
 		log.Fatal("usage: gemm FILE.s")
 	}
 	for _, set := range []isa{
-		{name: "AVX2", lanes: 8, registers: 16, denseVectors: 3, stripVectors: 12, vector: asm.YMM},
-		{name: "AVX512", lanes: 16, registers: 32, denseVectors: 4, stripVectors: 8, vector: asm.ZMM},
+		{name: "AVX2", lanes: 8, registers: 16, denseVectors: 3, stripVectors: 12, scatterVectors: 14, vector: asm.YMM},
+		{name: "AVX512", lanes: 16, registers: 32, denseVectors: 4, stripVectors: 8, scatterVectors: 24, vector: asm.ZMM},
 	} {
-		set.dense()
+		set.dense("dense", tile.byRows)
+		set.dense("transposed", tile.byColumns)
 		set.sparse()
+		set.indexedDense()
+		set.indexedSparse()
+		set.indexedCopy()
 		set.copy()
 		set.transpose()
 		set.mark()
@@ -115,7 +120,7 @@ func newLabel() operand.LabelRef {
 func place(label operand.LabelRef) { asm.Label(string(label)) }
 
 // repeat runs body once for each whole step in count, and leaves the rest in count.
-func repeat(count reg.Register, step int, body func()) {
+func repeat(count operand.Op, step int, body func()) {
 	top, done := newLabel(), newLabel()
 	asm.SUBQ(operand.U8(step), count)
 	asm.JL(done)
@@ -146,6 +151,14 @@ func (s isa) vectors(n int) []reg.VecVirtual {
 		list[i] = s.vector()
 	}
 	return list
+}
+
+func (s isa) grid(rows, vectors int) [][]reg.VecVirtual {
+	grid := make([][]reg.VecVirtual, rows)
+	for r := range grid {
+		grid[r] = s.vectors(vectors)
+	}
+	return grid
 }
 
 func (s isa) zero() reg.VecVirtual {

@@ -16,16 +16,61 @@ type tile struct {
 func (s isa) eachWidth(name string, widest int, body func(t tile, vectors int)) {
 	in := begin(name+s.name, "tile")
 	t := tile{isa: s, args: in, a: in.load("a"), rows: in.load("rows")}
-	t.skipRows("a", t.a)
+	if name == "transposed" {
+		asm.LEAQ(operand.Mem{Base: t.a}.Idx(t.load("row"), floatSize), t.a)
+	} else {
+		t.skipRows("a", t.a)
+	}
 	t.start, t.add, t.dst = t.corner("start"), t.corner("add"), t.corner("dst")
+	in.branchOnWidth(widest, func(vectors int) { body(t, vectors) })
+}
+
+// branchOnWidth ends a kernel with those branches.
+func (a args) branchOnWidth(widest int, body func(vectors int)) {
 	for vectors := widest; vectors > 0; vectors-- {
-		asm.CMPQ(t.field("vectors"), operand.U8(vectors))
+		asm.CMPQ(a.field("vectors"), operand.U8(vectors))
 		unless(asm.JNE, func() {
-			body(t, vectors)
+			body(vectors)
 			end()
 		})
 	}
 	end()
+}
+
+// eachHeight takes as many rows at a time as the registers hold, and fewer at the end.
+func (s isa) eachHeight(count operand.Op, vectors int, body func(rows int)) {
+	const mostRows = 8 // enough chains to hide a multiply-add's latency
+	tallest := min(mostRows, (s.registers-vectors-1)/vectors)
+	for rows := tallest; rows > 0; rows-- {
+		if rows == tallest || rows&(rows-1) == 0 {
+			repeat(count, rows, func() { body(rows) })
+		}
+	}
+}
+
+// multiplyRow adds one number times a row of b to the sums.
+func (s isa) multiplyRow(sums []reg.VecVirtual, number operand.Mem, row []reg.VecVirtual) {
+	factor := s.vector()
+	asm.VBROADCASTSS(number, factor)
+	for i := range row {
+		asm.VFMADD231PS(row[i], factor, sums[i])
+	}
+}
+
+// multiplySetBits adds a[k] times row k of b to the sums, for each bit k of a mask
+// that is not empty. findRow turns k into that row's address.
+func (s isa) multiplySetBits(sums []reg.VecVirtual, mask, a reg.Register, findRow func(k reg.Register)) {
+	next, k, factor, below := newLabel(), asm.GP64(), s.vector(), asm.GP64()
+	place(next)
+	asm.TZCNTQ(mask, k) // runs as BSF, with the same result, without BMI1
+	asm.VBROADCASTSS(operand.Mem{Base: a}.Idx(k, floatSize), factor)
+	findRow(k)
+	for i, sum := range sums {
+		asm.VFMADD231PS(s.at(k, i), factor, sum)
+	}
+	asm.LEAQ(operand.Mem{Base: mask, Disp: -1}, below)
+	asm.ANDQ(below, mask)
+	asm.JNZ(next)
 }
 
 func (t tile) skipRows(view string, pointer reg.Register) {
@@ -59,10 +104,7 @@ func (t tile) eachRow(view string, row reg.Register, sums [][]reg.VecVirtual, vi
 }
 
 func (t tile) startChains(rows, vectors int) [][]reg.VecVirtual {
-	sums := make([][]reg.VecVirtual, rows)
-	for r := range sums {
-		sums[r] = t.vectors(vectors)
-	}
+	sums := t.grid(rows, vectors)
 	t.eachRow("start", t.start, sums, func(sum reg.VecVirtual, at operand.Mem) { asm.VMOVUPS(at, sum) })
 	return sums
 }
@@ -86,22 +128,24 @@ func (t tile) finishChains(sums [][]reg.VecVirtual) {
 	t.eachRow("dst", t.dst, sums, func(sum reg.VecVirtual, at operand.Mem) { asm.VMOVUPS(sum, at) })
 }
 
-// dense takes as many rows at a time as the registers hold, and fewer at the end.
-func (s isa) dense() {
-	s.eachWidth("dense", s.denseVectors, func(t tile, vectors int) {
-		const mostRows = 8 // enough chains to hide a multiply-add's latency
-		tallest := min(mostRows, (s.registers-vectors-1)/vectors)
-		for rows := tallest; rows > 0; rows-- {
-			if rows == tallest || rows&(rows-1) == 0 {
-				repeat(t.rows, rows, func() { t.denseRows(rows, vectors) })
-			}
-		}
+func (s isa) dense(name string, left leftReader) {
+	s.eachWidth(name, s.denseVectors, func(t tile, vectors int) {
+		s.eachHeight(t.rows, vectors, func(rows int) { t.denseRows(rows, vectors, left) })
 	})
 }
 
-func (t tile) denseRows(rows, vectors int) {
-	sums := t.startChains(rows, vectors)
+// leftReader moves t.a past so many rows of the left factor. It returns where each
+// has its number for the present k, and a function that goes on to the next k.
+type leftReader func(t tile, rows int) (factorOf func(row int) operand.Mem, advance func())
 
+func (t tile) byColumns(rows int) (func(int) operand.Mem, func()) {
+	column, aStride := clone(t.a), t.stride("a")
+	asm.ADDQ(operand.U8(rows*floatSize), t.a)
+	return func(r int) operand.Mem { return operand.Mem{Base: column, Disp: r * floatSize} },
+		func() { asm.ADDQ(aStride, column) }
+}
+
+func (t tile) byRows(rows int) (func(int) operand.Mem, func()) {
 	// One pointer reaches three rows of a, by scaling the stride.
 	aStride := t.stride("a")
 	var a []reg.Register
@@ -111,6 +155,22 @@ func (t tile) denseRows(rows, vectors int) {
 		}
 		asm.ADDQ(aStride, t.a)
 	}
+	factorOf := func(r int) operand.Mem {
+		if r%3 == 0 {
+			return operand.Mem{Base: a[r/3]}
+		}
+		return operand.Mem{Base: a[r/3]}.Idx(aStride, uint8(r%3))
+	}
+	return factorOf, func() {
+		for _, pointer := range a {
+			asm.ADDQ(operand.U8(floatSize), pointer)
+		}
+	}
+}
+
+func (t tile) denseRows(rows, vectors int, left leftReader) {
+	sums := t.startChains(rows, vectors)
+	factorOf, advance := left(t, rows)
 	b, bStride := t.column("b"), t.stride("b")
 	repeat(t.load("depth"), 1, func() {
 		row := t.vectors(vectors)
@@ -118,18 +178,9 @@ func (t tile) denseRows(rows, vectors int) {
 			asm.VMOVUPS(t.at(b, i), row[i])
 		}
 		for r := range rows {
-			factor, at := t.vector(), operand.Mem{Base: a[r/3]}
-			if r%3 > 0 {
-				at = at.Idx(aStride, uint8(r%3))
-			}
-			asm.VBROADCASTSS(at, factor)
-			for i := range row {
-				asm.VFMADD231PS(row[i], factor, sums[r][i])
-			}
+			t.multiplyRow(sums[r], factorOf(r), row)
 		}
-		for _, pointer := range a {
-			asm.ADDQ(operand.U8(floatSize), pointer)
-		}
+		advance()
 		asm.ADDQ(bStride, b)
 	})
 	t.finishChains(sums)
@@ -145,18 +196,10 @@ func (s isa) sparse() {
 			mask := clone(operand.Mem{Base: masks})
 			asm.TESTQ(mask, mask)
 			unless(asm.JZ, func() {
-				next, k, factor, below := newLabel(), asm.GP64(), t.vector(), asm.GP64()
-				place(next)
-				asm.TZCNTQ(mask, k) // runs as BSF, with the same result, without BMI1
-				asm.VBROADCASTSS(operand.Mem{Base: t.a}.Idx(k, floatSize), factor)
-				asm.IMULQ(bStride, k)
-				asm.ADDQ(b, k)
-				for i, sum := range sums[0] {
-					asm.VFMADD231PS(t.at(k, i), factor, sum)
-				}
-				asm.LEAQ(operand.Mem{Base: mask, Disp: -1}, below)
-				asm.ANDQ(below, mask)
-				asm.JNZ(next)
+				s.multiplySetBits(sums[0], mask, t.a, func(k reg.Register) {
+					asm.IMULQ(bStride, k)
+					asm.ADDQ(b, k)
+				})
 			})
 			t.finishChains(sums)
 			asm.ADDQ(aStride, t.a)
