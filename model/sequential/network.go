@@ -30,10 +30,13 @@ type network struct {
 	threads int
 
 	inputs, outputs int   // numbers in a row
-	predictions     int   // more than outputs when one logit stands for two classes
 	rowBytes        int64 // held for each row of a pass
 	weightBytes     int64
 	sliceRows       int
+
+	// Embeddings replace these two. The second is given a batch's rows in order.
+	read              func(dst []float32, rows []int)
+	takeInputGradient func([]float32)
 
 	// The pass in progress.
 	set       *data.Set
@@ -52,19 +55,24 @@ type network struct {
 func newNetwork(chain *layer.Chain, judge loss.Loss, env model.Env) *network {
 	n := &network{chain: chain, loss: judge, threads: env.Threads, inputs: env.Schema.Width(), outputs: chain.Shape()[0]}
 	n.curves = layer.NewCurves(chain)
-	n.predictions = max(n.outputs, len(env.Schema.Classes))
 	n.rowBytes = floatBytes * int64(n.inputs+chain.Scratch()+n.outputs)
 	n.weightBytes = floatBytes * int64(tensor.TotalLen(chain.Parameters()))
 	n.sliceRows = int(min(longShard, max(1, sliceBytes/n.rowBytes)))
+	n.read = func(dst []float32, rows []int) { n.set.Inputs(dst, rows) }
+	n.takeInputGradient = func([]float32) {}
 	n.gather = func(i, _ int) {
 		from, to := i*gatherRows, min((i+1)*gatherRows, len(n.rows))
-		n.set.Inputs(n.in[from*n.inputs:to*n.inputs], n.rows[from:to])
+		if chain.IDs() > 0 {
+			n.set.Features(n.in[from*n.inputs:to*n.inputs], n.rows[from:to])
+			return
+		}
+		n.read(n.in[from*n.inputs:to*n.inputs], n.rows[from:to])
 	}
 	return n
 }
 
 func (n *network) Parameters() []tensor.Info { return n.chain.Parameters() }
-func (n *network) Outputs() int              { return n.predictions }
+func (n *network) Outputs() int              { return n.outputs }
 func (n *network) Init(weights []float32)    { n.chain.Init(weights) }
 
 // plan picks between one pass over all shards, which holds every row's activations, and
@@ -95,7 +103,7 @@ func (n *network) Gradient(weights []float32, batch model.Batch, losses []model.
 		return n.gradientInSlices(weights, batch, losses), nil
 	}
 	n.forward(weights, batch.Set, losses, batch.Shards...)
-	n.chain.Backward(n.pass, weights, n.grad, nil)
+	n.takeInputGradient(n.chain.Backward(n.pass, weights, n.grad, nil))
 	return n.chain, nil
 }
 
@@ -104,7 +112,7 @@ func (n *network) gradientInSlices(weights []float32, batch model.Batch, losses 
 		gradient := n.zeroedFor(s, len(weights))
 		for slice := range slices.Chunk(shard, n.sliceRows) {
 			n.forward(weights, batch.Set, losses[s:], slice)
-			n.chain.Backward(n.pass, weights, n.grad, gradient)
+			n.takeInputGradient(n.chain.Backward(n.pass, weights, n.grad, gradient))
 		}
 	}
 	return &n.stored
@@ -120,10 +128,13 @@ func (n *network) zeroedFor(shard, length int) []float32 {
 }
 
 func (n *network) Evaluate(weights []float32, set *data.Set, rows []int, outputs []float32) (model.Loss, error) {
+	if err := n.checkIDs(set, rows); err != nil {
+		return model.Loss{}, err
+	}
 	var total [1]model.Loss
 	n.pass.Training = false
 	for slice := range slices.Chunk(rows, n.sliceRows) {
-		outputs = outputs[copy(outputs, n.loss.Predictions(n.forward(weights, set, total[:], slice))):]
+		outputs = outputs[copy(outputs, n.forward(weights, set, total[:], slice)):]
 	}
 	return total[0], nil
 }

@@ -37,7 +37,7 @@ func (o options) Build(env model.Env) (model.Model, error) {
 	if env.Schema.Task != o.Task() {
 		return nil, option.At("loss", fmt.Errorf("%s is for %s, but the labels were read for %s: use a loss for that", o.Loss, o.Task(), env.Schema.Task))
 	}
-	chain, err := layer.NewChain(o.Layers, layer.Place{Input: env.Schema.Shape, Seed: env.Seed, Threads: env.Threads})
+	chain, err := layer.NewChain(o.Layers, layer.Place{Input: env.Schema.Shape, Vocabulary: vocabulary(env.Schema), Seed: env.Seed, Threads: env.Threads})
 	if err != nil {
 		return nil, option.At("layers", err)
 	}

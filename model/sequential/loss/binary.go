@@ -12,7 +12,7 @@ import (
 // That is cross-entropy with the first class's logit held at 0, except that
 // PyTorch divides by the number of rows, whatever their weights.
 type binary struct {
-	plain
+	rowsAlike
 	pair                  *crossEntropy
 	logits, along, slopes []float32 // two for each row
 }
@@ -27,14 +27,9 @@ func newBinary(o Options, schema *data.Schema) (Loss, error) {
 
 func (b *binary) Outputs() (int, string) { return 1, "row" }
 
-func (b *binary) Predictions(outputs []float32) []float32 {
-	b.logits = afterZeros(b.logits, outputs)
-	return b.logits
-}
-
 func (b *binary) Compare(set *data.Set, rows []int, outputs []float32, losses []float64, grad []float32) {
-	b.slopes = raw.Reuse(b.slopes, 2*len(rows))
-	b.pair.Compare(set, rows, b.Predictions(outputs), losses, b.slopes)
+	b.logits, b.slopes = afterZeros(b.logits, outputs), raw.Reuse(b.slopes, 2*len(rows))
+	b.pair.Compare(set, rows, b.logits, losses, b.slopes)
 	seconds(grad, b.slopes)
 }
 

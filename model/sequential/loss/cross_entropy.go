@@ -12,7 +12,6 @@ import (
 // A row's loss is the sum over classes of target * -log(probability). Its targets
 // are spread, plus own at the row's class, so they add up to mass and not to 1.
 type crossEntropy struct {
-	plain
 	width             int
 	weight, own, mass []float32 // for a row of each class
 	spread            []float32 // nil without smoothing

@@ -8,7 +8,7 @@ import (
 
 // huber is nn.HuberLoss. Like squaredError, it is a mean over all elements.
 type huber struct {
-	plain
+	rowsAlike
 	width  int
 	delta  float32
 	misses []float32

@@ -24,16 +24,12 @@ type Loss interface {
 
 	// Curve follows Compare. It fills dst with the Hessian of each row's loss, for its outputs, times that row of v.
 	Curve(dst, outputs, v []float32)
-
-	// Predictions returns the outputs as a model gives them: for classes, one logit for each.
-	Predictions(outputs []float32) []float32
 }
 
-// plain is embedded in a Loss whose rows count alike and whose outputs are its predictions.
-type plain struct{}
+// rowsAlike is embedded in a Loss whose mean divides by the number of rows.
+type rowsAlike struct{}
 
-func (plain) Weight(int) float64                      { return 1 }
-func (plain) Predictions(outputs []float32) []float32 { return outputs }
+func (rowsAlike) Weight(int) float64 { return 1 }
 
 // Options are the keys of a model that describe its loss.
 type Options struct {

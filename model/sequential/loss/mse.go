@@ -7,7 +7,7 @@ import (
 
 // squaredError is nn.MSELoss. A row's loss is the mean over its targets, so a batch's is the mean over all elements.
 type squaredError struct {
-	plain
+	rowsAlike
 	width int
 }
 
