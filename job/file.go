@@ -9,12 +9,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"strings"
 
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/option"
 	"github.com/lockstep/lockstep/model"
+	_ "github.com/lockstep/lockstep/model/rbm"
 	_ "github.com/lockstep/lockstep/model/sequential" // the default model
 	"github.com/lockstep/lockstep/tensor"
 )
@@ -63,8 +65,23 @@ func spellOutNames(root *node) {
 			root.fields[key] = &node{place: value.place, fields: map[string]*node{"name": value}}
 		}
 	}
+	if keys := root.fields["model"]; keys != nil {
+		liftModelOptions(keys)
+	}
 	if name := root.fields["name"]; name != nil && name.scalar != nil {
 		name.scalar = name.text
+	}
+}
+
+// liftModelOptions reads `model: {rbm: {k: 2}}` as `model: {name: rbm, k: 2}`. Keys beside the name win, as --set puts them there.
+func liftModelOptions(keys *node) {
+	for _, name := range model.Names() {
+		if inner := keys.fields[name]; inner != nil && inner.fields != nil && keys.fields["name"] == nil {
+			delete(keys.fields, name)
+			maps.Copy(inner.fields, keys.fields)
+			keys.fields = inner.fields
+			keys.fields["name"] = &node{place: inner.place, scalar: name}
+		}
 	}
 }
 
