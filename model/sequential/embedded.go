@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/data"
+	"github.com/lockstep/lockstep/internal/option"
 	"github.com/lockstep/lockstep/model"
 	"github.com/lockstep/lockstep/model/sequential/layer"
 	"github.com/lockstep/lockstep/tensor"
@@ -21,12 +22,23 @@ type embedded struct {
 	batch, shard []int // rows
 }
 
-func newEmbedded(n *network, table *layer.Table, env model.Env) *embedded {
+func (o options) buildEmbedded(env model.Env) (model.Model, error) {
+	table, err := layer.NewTable(*o.Embeddings, env.Schema)
+	if err != nil {
+		return nil, option.At("embeddings", err)
+	}
+	behind := *env.Schema
+	behind.Shape, behind.Vocabulary, env.Schema = []int{table.Width()}, 0, &behind
+	built, err := o.buildNetwork(env)
+	if err != nil {
+		return nil, err
+	}
+	n := built.(*network)
 	e := &embedded{network: n, table: table, seed: env.Seed, shards: env.Shards}
 	e.gradient = tensor.Joined{HeadLen: tensor.TotalLen(n.Parameters()), Tail: table}
 	n.read = func(dst []float32, rows []int) { table.Read(dst, e.vectors, n.set, rows) }
 	n.takeInputGradient = table.Take
-	return e
+	return e, nil
 }
 
 func (e *embedded) Parameters() []tensor.Info {

@@ -19,7 +19,8 @@ func init() { model.Register("sequential", options{Options: loss.Options{Loss: l
 const maxLayers = 4096
 
 type options struct {
-	Layers []layer.Spec `json:"layers" help:"the layers, from input to output"`
+	Layers     []layer.Spec        `json:"layers" help:"the layers, from input to output"`
+	Embeddings *layer.TableOptions `json:"embeddings" help:"learned vectors for a table's categorical columns, in place of one-hot codes"`
 	loss.Options
 }
 
@@ -37,7 +38,17 @@ func (o options) Build(env model.Env) (model.Model, error) {
 	if env.Schema.Task != o.Task() {
 		return nil, option.At("loss", fmt.Errorf("%s is for %s, but the labels were read for %s: use a loss for that", o.Loss, o.Task(), env.Schema.Task))
 	}
-	chain, err := layer.NewChain(o.Layers, layer.Place{Input: env.Schema.Shape, Vocabulary: vocabulary(env.Schema), Seed: env.Seed, Threads: env.Threads})
+	if o.Embeddings != nil {
+		return o.buildEmbedded(env)
+	}
+	if err := env.Schema.CheckOneHot(); err != nil {
+		return nil, err
+	}
+	return o.buildNetwork(env)
+}
+
+func (o options) buildNetwork(env model.Env) (model.Model, error) {
+	chain, err := layer.NewChain(o.Layers, layer.Place{Input: env.Schema.Shape, InputGradient: o.Embeddings != nil, Vocabulary: vocabulary(env.Schema), Seed: env.Seed, Threads: env.Threads})
 	if err != nil {
 		return nil, option.At("layers", err)
 	}
