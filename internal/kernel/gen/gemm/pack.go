@@ -11,21 +11,25 @@ func (s isa) copy() {
 	in := begin("copy"+s.name, "block")
 	src, dst, srcStride, dstStride := in.load("src"), in.load("dst"), in.stride("src"), in.stride("dst")
 	repeat(in.load("rows"), 1, func() {
-		from, to, cols := clone(src), clone(dst), in.load("cols")
-		for _, n := range []int{4, 1} {
-			repeat(cols, n*s.lanes, func() {
-				for i, v := range s.vectors(n) {
-					asm.VMOVUPS(s.at(from, i), v)
-					asm.VMOVUPS(v, s.at(to, i))
-				}
-				asm.LEAQ(s.at(from, n), from)
-				asm.LEAQ(s.at(to, n), to)
-			})
-		}
+		s.copyVectors(clone(dst), clone(src), in.load("cols"), 4, 1)
 		asm.ADDQ(srcStride, src)
 		asm.ADDQ(dstStride, dst)
 	})
 	end()
+}
+
+// copyVectors copies in groups of each size in turn, and moves on. It leaves the rest in cols.
+func (s isa) copyVectors(to, from, cols reg.Register, groups ...int) {
+	for _, n := range groups {
+		repeat(cols, n*s.lanes, func() {
+			for i, v := range s.vectors(n) {
+				asm.VMOVUPS(s.at(from, i), v)
+				asm.VMOVUPS(v, s.at(to, i))
+			}
+			asm.LEAQ(s.at(from, n), from)
+			asm.LEAQ(s.at(to, n), to)
+		})
+	}
 }
 
 // transpose goes along the rows of src, one square at a time.
