@@ -55,6 +55,13 @@ func AttentionGrad(scores, grad, logSumExp, mean []float32, width int) {
 	dispatchAttentionGrad(scores, grad, logSumExp, mean, width)
 }
 
+// Award sets dst to grad where winner == tap, and to 0 elsewhere.
+func Award(dst, winner, grad []float32, tap float32) {
+	checkLength("Award", "winner", len(winner), len(dst))
+	checkLength("Award", "grad", len(grad), len(dst))
+	dispatchAward(dst, winner, grad, tap)
+}
+
 // Blend sets dst = a*dst + b*x, and denormal results to 0: one step of a moving average.
 func Blend(dst []float32, a, b float32, x []float32) {
 	checkLength("Blend", "x", len(x), len(dst))
@@ -65,6 +72,52 @@ func Blend(dst []float32, a, b float32, x []float32) {
 func BlendSquare(dst []float32, a, b float32, x []float32) {
 	checkLength("BlendSquare", "x", len(x), len(dst))
 	dispatchBlendSquare(dst, a, b, x)
+}
+
+// Challenge sets best = x and winner = tap where x > best, or x is NaN.
+func Challenge(best, winner, x []float32, tap float32) {
+	checkLength("Challenge", "winner", len(winner), len(best))
+	checkLength("Challenge", "x", len(x), len(best))
+	dispatchChallenge(best, winner, x, tap)
+}
+
+// ChannelNorm sets dst = (x - mean)*gain + bias.
+func ChannelNorm(dst, x, mean, gain, bias []float32, width int) {
+	checkWidth("ChannelNorm", len(dst), width)
+	checkLength("ChannelNorm", "x", len(x), len(dst))
+	checkLength("ChannelNorm", "mean", len(mean), width)
+	checkLength("ChannelNorm", "gain", len(gain), width)
+	checkLength("ChannelNorm", "bias", len(bias), width)
+	dispatchChannelNorm(dst, x, mean, gain, bias, width)
+}
+
+// ChannelNormGrad sets grad = grad*gain + (x - mean)*tilt + level.
+func ChannelNormGrad(grad, x, mean, gain, tilt, level []float32, width int) {
+	checkWidth("ChannelNormGrad", len(grad), width)
+	checkLength("ChannelNormGrad", "x", len(x), len(grad))
+	checkLength("ChannelNormGrad", "mean", len(mean), width)
+	checkLength("ChannelNormGrad", "gain", len(gain), width)
+	checkLength("ChannelNormGrad", "tilt", len(tilt), width)
+	checkLength("ChannelNormGrad", "level", len(level), width)
+	dispatchChannelNormGrad(grad, x, mean, gain, tilt, level, width)
+}
+
+// ChannelSpread adds each row's (x - mean)**2 to total.
+func ChannelSpread(total, x, mean []float32, width int) {
+	checkWidth("ChannelSpread", len(x), width)
+	checkLength("ChannelSpread", "total", len(total), width)
+	checkLength("ChannelSpread", "mean", len(mean), width)
+	dispatchChannelSpread(total, x, mean, width)
+}
+
+// ChannelSums adds each row's grad to level, and its grad * (x - mean) to tilt.
+func ChannelSums(level, tilt, grad, x, mean []float32, width int) {
+	checkWidth("ChannelSums", len(grad), width)
+	checkLength("ChannelSums", "level", len(level), width)
+	checkLength("ChannelSums", "tilt", len(tilt), width)
+	checkLength("ChannelSums", "x", len(x), len(grad))
+	checkLength("ChannelSums", "mean", len(mean), width)
+	dispatchChannelSums(level, tilt, grad, x, mean, width)
 }
 
 // Clamp brings dst within [lo, hi]. A NaN stays.
@@ -82,6 +135,17 @@ func Div(dst, x []float32) {
 func Dot(x, y []float32) float64 {
 	checkLength("Dot", "y", len(y), len(x))
 	return dispatchDot(x, y)
+}
+
+// Dropout sets dst to x times 0 where a draw from [0, 1) is below rate, and times scale elsewhere.
+// The draw is a hash of the bits of the column's counter and of the row's two keys.
+func Dropout(dst, x, counter, first, second []float32, rate, scale float32, width int) {
+	checkWidth("Dropout", len(dst), width)
+	checkLength("Dropout", "x", len(x), len(dst))
+	checkLength("Dropout", "counter", len(counter), width)
+	checkLength("Dropout", "first", len(first), len(dst)/width)
+	checkLength("Dropout", "second", len(second), len(dst)/width)
+	dispatchDropout(dst, x, counter, first, second, rate, scale, width)
 }
 
 // ELU sets y = above*x where x > 0 and below*(e**x - 1) elsewhere, and slope to its derivative.
@@ -106,6 +170,20 @@ func Exp(dst, x []float32) {
 // Fill sets dst = a.
 func Fill(dst []float32, a float32) {
 	dispatchFill(dst, a)
+}
+
+// FillColumns sets each column of dst to x.
+func FillColumns(dst, x []float32, width int) {
+	checkWidth("FillColumns", len(dst), width)
+	checkLength("FillColumns", "x", len(x), len(dst)/width)
+	dispatchFillColumns(dst, x, width)
+}
+
+// FillRows sets each row of dst to x.
+func FillRows(dst, x []float32, width int) {
+	checkWidth("FillRows", len(dst), width)
+	checkLength("FillRows", "x", len(x), width)
+	dispatchFillRows(dst, x, width)
 }
 
 // Flush sets denormal numbers to 0. A decaying average ends up among them,

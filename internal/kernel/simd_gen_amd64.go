@@ -140,6 +140,23 @@ func avx512AttentionGrad(scores, grad, logSumExp, mean []float32, width int)
 //go:noescape
 func avx2AttentionGrad(scores, grad, logSumExp, mean []float32, width int)
 
+func dispatchAward(dst, winner, grad []float32, tap float32) {
+	switch Active() {
+	case AVX512:
+		avx512Award(dst, winner, grad, tap)
+	case AVX2:
+		avx2Award(dst, winner, grad, tap)
+	default:
+		portableAward(dst, winner, grad, tap)
+	}
+}
+
+//go:noescape
+func avx512Award(dst, winner, grad []float32, tap float32)
+
+//go:noescape
+func avx2Award(dst, winner, grad []float32, tap float32)
+
 func dispatchBlend(dst []float32, a, b float32, x []float32) {
 	switch Active() {
 	case AVX512:
@@ -173,6 +190,91 @@ func avx512BlendSquare(dst []float32, a, b float32, x []float32)
 
 //go:noescape
 func avx2BlendSquare(dst []float32, a, b float32, x []float32)
+
+func dispatchChallenge(best, winner, x []float32, tap float32) {
+	switch Active() {
+	case AVX512:
+		avx512Challenge(best, winner, x, tap)
+	case AVX2:
+		avx2Challenge(best, winner, x, tap)
+	default:
+		portableChallenge(best, winner, x, tap)
+	}
+}
+
+//go:noescape
+func avx512Challenge(best, winner, x []float32, tap float32)
+
+//go:noescape
+func avx2Challenge(best, winner, x []float32, tap float32)
+
+func dispatchChannelNorm(dst, x, mean, gain, bias []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512ChannelNorm(dst, x, mean, gain, bias, width)
+	case AVX2:
+		avx2ChannelNorm(dst, x, mean, gain, bias, width)
+	default:
+		portableChannelNorm(dst, x, mean, gain, bias, width)
+	}
+}
+
+//go:noescape
+func avx512ChannelNorm(dst, x, mean, gain, bias []float32, width int)
+
+//go:noescape
+func avx2ChannelNorm(dst, x, mean, gain, bias []float32, width int)
+
+func dispatchChannelNormGrad(grad, x, mean, gain, tilt, level []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512ChannelNormGrad(grad, x, mean, gain, tilt, level, width)
+	case AVX2:
+		avx2ChannelNormGrad(grad, x, mean, gain, tilt, level, width)
+	default:
+		portableChannelNormGrad(grad, x, mean, gain, tilt, level, width)
+	}
+}
+
+//go:noescape
+func avx512ChannelNormGrad(grad, x, mean, gain, tilt, level []float32, width int)
+
+//go:noescape
+func avx2ChannelNormGrad(grad, x, mean, gain, tilt, level []float32, width int)
+
+func dispatchChannelSpread(total, x, mean []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512ChannelSpread(total, x, mean, width)
+	case AVX2:
+		avx2ChannelSpread(total, x, mean, width)
+	default:
+		portableChannelSpread(total, x, mean, width)
+	}
+}
+
+//go:noescape
+func avx512ChannelSpread(total, x, mean []float32, width int)
+
+//go:noescape
+func avx2ChannelSpread(total, x, mean []float32, width int)
+
+func dispatchChannelSums(level, tilt, grad, x, mean []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512ChannelSums(level, tilt, grad, x, mean, width)
+	case AVX2:
+		avx2ChannelSums(level, tilt, grad, x, mean, width)
+	default:
+		portableChannelSums(level, tilt, grad, x, mean, width)
+	}
+}
+
+//go:noescape
+func avx512ChannelSums(level, tilt, grad, x, mean []float32, width int)
+
+//go:noescape
+func avx2ChannelSums(level, tilt, grad, x, mean []float32, width int)
 
 func dispatchClamp(dst []float32, lo, hi float32) {
 	switch Active() {
@@ -224,6 +326,23 @@ func avx512Dot(x, y []float32) float64
 
 //go:noescape
 func avx2Dot(x, y []float32) float64
+
+func dispatchDropout(dst, x, counter, first, second []float32, rate, scale float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512Dropout(dst, x, counter, first, second, rate, scale, width)
+	case AVX2:
+		avx2Dropout(dst, x, counter, first, second, rate, scale, width)
+	default:
+		portableDropout(dst, x, counter, first, second, rate, scale, width)
+	}
+}
+
+//go:noescape
+func avx512Dropout(dst, x, counter, first, second []float32, rate, scale float32, width int)
+
+//go:noescape
+func avx2Dropout(dst, x, counter, first, second []float32, rate, scale float32, width int)
 
 func dispatchELU(y, slope, x []float32, above, below float32) {
 	switch Active() {
@@ -292,6 +411,40 @@ func avx512Fill(dst []float32, a float32)
 
 //go:noescape
 func avx2Fill(dst []float32, a float32)
+
+func dispatchFillColumns(dst, x []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512FillColumns(dst, x, width)
+	case AVX2:
+		avx2FillColumns(dst, x, width)
+	default:
+		portableFillColumns(dst, x, width)
+	}
+}
+
+//go:noescape
+func avx512FillColumns(dst, x []float32, width int)
+
+//go:noescape
+func avx2FillColumns(dst, x []float32, width int)
+
+func dispatchFillRows(dst, x []float32, width int) {
+	switch Active() {
+	case AVX512:
+		avx512FillRows(dst, x, width)
+	case AVX2:
+		avx2FillRows(dst, x, width)
+	default:
+		portableFillRows(dst, x, width)
+	}
+}
+
+//go:noescape
+func avx512FillRows(dst, x []float32, width int)
+
+//go:noescape
+func avx2FillRows(dst, x []float32, width int)
 
 func dispatchFlush(dst []float32) {
 	switch Active() {

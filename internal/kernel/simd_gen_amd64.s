@@ -26,43 +26,49 @@ DATA constants<>+80(SB)/4, $0x3e2aaaab
 DATA constants<>+84(SB)/4, $0x3f000000
 DATA constants<>+88(SB)/4, $0x0000007f
 DATA constants<>+92(SB)/4, $0x00800000
-DATA constants<>+96(SB)/4, $0xc1a00000
-DATA constants<>+100(SB)/4, $0x42b20000
-DATA constants<>+104(SB)/4, $0xc2d00000
-DATA constants<>+108(SB)/4, $0x3b808081
-DATA constants<>+112(SB)/4, $0xaf7efeff
-DATA constants<>+116(SB)/4, $0x40200000
-DATA constants<>+120(SB)/4, $0x41000000
-DATA constants<>+124(SB)/4, $0x3a0ad894
-DATA constants<>+128(SB)/4, $0xbf38aa3b
-DATA constants<>+132(SB)/4, $0x3b7cf7d0
-DATA constants<>+136(SB)/4, $0x3cb567a2
-DATA constants<>+140(SB)/4, $0x3dc444d2
-DATA constants<>+144(SB)/4, $0x3e8d94c5
-DATA constants<>+148(SB)/4, $0x3ecc422b
-DATA constants<>+152(SB)/4, $0xbdc5420c
-DATA constants<>+156(SB)/4, $0x3ef9c951
-DATA constants<>+160(SB)/4, $0xbf67864a
-DATA constants<>+164(SB)/4, $0x3f172d33
-DATA constants<>+168(SB)/4, $0xbb53a527
-DATA constants<>+172(SB)/4, $0x3ec4f89c
-DATA constants<>+176(SB)/4, $0x3ec9a1f4
-DATA constants<>+180(SB)/4, $0x3eccf87c
-DATA constants<>+184(SB)/4, $0x7f800000
-DATA constants<>+188(SB)/4, $0xff800000
-DATA constants<>+192(SB)/4, $0x7fc00000
-DATA constants<>+196(SB)/4, $0x4b000000
-DATA constants<>+200(SB)/4, $0x3f3504f3
-DATA constants<>+204(SB)/4, $0x41b80000
-DATA constants<>+208(SB)/4, $0x3f317200
-DATA constants<>+212(SB)/4, $0x35bfbe8e
-DATA constants<>+216(SB)/4, $0x40000000
-DATA constants<>+220(SB)/4, $0x3e638e39
-DATA constants<>+224(SB)/4, $0x3e924925
-DATA constants<>+228(SB)/4, $0x3ecccccd
-DATA constants<>+232(SB)/4, $0x3f2aaaab
-DATA constants<>+236(SB)/4, $0x41200000
-GLOBL constants<>(SB), RODATA|NOPTR, $240
+DATA constants<>+96(SB)/4, $0x0000ffff
+DATA constants<>+100(SB)/4, $0x85ebca6b
+DATA constants<>+104(SB)/4, $0x0007ffff
+DATA constants<>+108(SB)/4, $0xc2b2ae35
+DATA constants<>+112(SB)/4, $0x007fffff
+DATA constants<>+116(SB)/4, $0x34000000
+DATA constants<>+120(SB)/4, $0xc1a00000
+DATA constants<>+124(SB)/4, $0x42b20000
+DATA constants<>+128(SB)/4, $0xc2d00000
+DATA constants<>+132(SB)/4, $0x3b808081
+DATA constants<>+136(SB)/4, $0xaf7efeff
+DATA constants<>+140(SB)/4, $0x40200000
+DATA constants<>+144(SB)/4, $0x41000000
+DATA constants<>+148(SB)/4, $0x3a0ad894
+DATA constants<>+152(SB)/4, $0xbf38aa3b
+DATA constants<>+156(SB)/4, $0x3b7cf7d0
+DATA constants<>+160(SB)/4, $0x3cb567a2
+DATA constants<>+164(SB)/4, $0x3dc444d2
+DATA constants<>+168(SB)/4, $0x3e8d94c5
+DATA constants<>+172(SB)/4, $0x3ecc422b
+DATA constants<>+176(SB)/4, $0xbdc5420c
+DATA constants<>+180(SB)/4, $0x3ef9c951
+DATA constants<>+184(SB)/4, $0xbf67864a
+DATA constants<>+188(SB)/4, $0x3f172d33
+DATA constants<>+192(SB)/4, $0xbb53a527
+DATA constants<>+196(SB)/4, $0x3ec4f89c
+DATA constants<>+200(SB)/4, $0x3ec9a1f4
+DATA constants<>+204(SB)/4, $0x3eccf87c
+DATA constants<>+208(SB)/4, $0x7f800000
+DATA constants<>+212(SB)/4, $0xff800000
+DATA constants<>+216(SB)/4, $0x7fc00000
+DATA constants<>+220(SB)/4, $0x4b000000
+DATA constants<>+224(SB)/4, $0x3f3504f3
+DATA constants<>+228(SB)/4, $0x41b80000
+DATA constants<>+232(SB)/4, $0x3f317200
+DATA constants<>+236(SB)/4, $0x35bfbe8e
+DATA constants<>+240(SB)/4, $0x40000000
+DATA constants<>+244(SB)/4, $0x3e638e39
+DATA constants<>+248(SB)/4, $0x3e924925
+DATA constants<>+252(SB)/4, $0x3ecccccd
+DATA constants<>+256(SB)/4, $0x3f2aaaab
+DATA constants<>+260(SB)/4, $0x41200000
+GLOBL constants<>(SB), RODATA|NOPTR, $264
 
 // func avx512Abs(dst []float32, x []float32)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
@@ -1207,6 +1213,126 @@ next:
 	VZEROUPPER
 	RET
 
+// func avx512Award(dst []float32, winner []float32, grad []float32, tap float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512Award(SB), NOSPLIT, $0-76
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         winner_base+24(FP), CX
+	MOVQ         grad_base+48(FP), DX
+	VBROADCASTSS tap+72(FP), Z0
+	VBROADCASTSS constants<>+0(SB), Z1
+	XORQ         BX, BX
+	MOVQ         dst_len+8(FP), SI
+	CMPQ         SI, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS   (CX)(BX*4), Z2
+	VCMPPS    $0x00, Z0, Z2, K2
+	VMOVUPS   (DX)(BX*4), Z2
+	VBLENDMPS Z2, Z1, K2, Z2
+	VMOVUPS   Z2, (AX)(BX*4)
+	VMOVUPS   64(CX)(BX*4), Z2
+	VCMPPS    $0x00, Z0, Z2, K2
+	VMOVUPS   64(DX)(BX*4), Z2
+	VBLENDMPS Z2, Z1, K2, Z2
+	VMOVUPS   Z2, 64(AX)(BX*4)
+	VMOVUPS   128(CX)(BX*4), Z2
+	VCMPPS    $0x00, Z0, Z2, K2
+	VMOVUPS   128(DX)(BX*4), Z2
+	VBLENDMPS Z2, Z1, K2, Z2
+	VMOVUPS   Z2, 128(AX)(BX*4)
+	VMOVUPS   192(CX)(BX*4), Z2
+	VCMPPS    $0x00, Z0, Z2, K2
+	VMOVUPS   192(DX)(BX*4), Z2
+	VBLENDMPS Z2, Z1, K2, Z2
+	VMOVUPS   Z2, 192(AX)(BX*4)
+	ADDQ      $0x40, BX
+	SUBQ      $0x40, SI
+	CMPQ      SI, $0x40
+	JGE       whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, DI
+	BZHIL     SI, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z2
+	VCMPPS    $0x00, Z0, Z2, K2
+	VMOVUPS.Z (DX)(BX*4), K1, Z2
+	VBLENDMPS Z2, Z1, K2, Z2
+	VMOVUPS   Z2, K1, (AX)(BX*4)
+	ADDQ      $0x10, BX
+	SUBQ      $0x10, SI
+	JG        tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2Award(dst []float32, winner []float32, grad []float32, tap float32)
+// Requires: AVX, AVX2
+TEXT ·avx2Award(SB), NOSPLIT, $0-76
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         winner_base+24(FP), CX
+	MOVQ         grad_base+48(FP), DX
+	VBROADCASTSS tap+72(FP), Y1
+	VBROADCASTSS constants<>+0(SB), Y2
+	XORQ         BX, BX
+	MOVQ         dst_len+8(FP), SI
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS   (CX)(BX*4), Y3
+	VCMPPS    $0x00, Y1, Y3, Y3
+	VMOVUPS   (DX)(BX*4), Y4
+	VBLENDVPS Y3, Y4, Y2, Y3
+	VMOVUPS   Y3, (AX)(BX*4)
+	VMOVUPS   32(CX)(BX*4), Y3
+	VCMPPS    $0x00, Y1, Y3, Y3
+	VMOVUPS   32(DX)(BX*4), Y4
+	VBLENDVPS Y3, Y4, Y2, Y3
+	VMOVUPS   Y3, 32(AX)(BX*4)
+	VMOVUPS   64(CX)(BX*4), Y3
+	VCMPPS    $0x00, Y1, Y3, Y3
+	VMOVUPS   64(DX)(BX*4), Y4
+	VBLENDVPS Y3, Y4, Y2, Y3
+	VMOVUPS   Y3, 64(AX)(BX*4)
+	VMOVUPS   96(CX)(BX*4), Y3
+	VCMPPS    $0x00, Y1, Y3, Y3
+	VMOVUPS   96(DX)(BX*4), Y4
+	VBLENDVPS Y3, Y4, Y2, Y3
+	VMOVUPS   Y3, 96(AX)(BX*4)
+	ADDQ      $0x20, BX
+	SUBQ      $0x20, SI
+	CMPQ      SI, $0x20
+	JGE       whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(BX*4), Y0, Y3
+	VCMPPS       $0x00, Y1, Y3, Y3
+	VMASKMOVPS   (DX)(BX*4), Y0, Y4
+	VBLENDVPS    Y3, Y4, Y2, Y3
+	VMASKMOVPS   Y3, Y0, (AX)(BX*4)
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512Blend(dst []float32, a float32, b float32, x []float32)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
 TEXT ·avx512Blend(SB), NOSPLIT, $0-56
@@ -1522,6 +1648,944 @@ tail:
 	JG           tail
 
 done:
+	VZEROUPPER
+	RET
+
+// func avx512Challenge(best []float32, winner []float32, x []float32, tap float32)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512Challenge(SB), NOSPLIT, $0-76
+	MOVQ         best_base+0(FP), AX
+	MOVQ         winner_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	VBROADCASTSS tap+72(FP), Z0
+	XORQ         BX, BX
+	MOVQ         best_len+8(FP), SI
+	CMPQ         SI, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS   (DX)(BX*4), Z1
+	VCMPPS    $0x00, Z1, Z1, K2
+	VMOVUPS   (AX)(BX*4), Z2
+	VCMPPS    $0x11, Z1, Z2, K3
+	VBLENDMPS Z1, Z2, K3, Z3
+	VBLENDMPS Z3, Z1, K2, Z3
+	VCMPPS    $0x00, Z1, Z1, K2
+	VCMPPS    $0x11, Z1, Z2, K3
+	VMOVUPS   (CX)(BX*4), Z1
+	VBLENDMPS Z0, Z1, K3, Z1
+	VBLENDMPS Z1, Z0, K2, Z1
+	VMOVUPS   Z3, (AX)(BX*4)
+	VMOVUPS   Z1, (CX)(BX*4)
+	VMOVUPS   64(DX)(BX*4), Z1
+	VCMPPS    $0x00, Z1, Z1, K2
+	VMOVUPS   64(AX)(BX*4), Z2
+	VCMPPS    $0x11, Z1, Z2, K3
+	VBLENDMPS Z1, Z2, K3, Z3
+	VBLENDMPS Z3, Z1, K2, Z3
+	VCMPPS    $0x00, Z1, Z1, K2
+	VCMPPS    $0x11, Z1, Z2, K3
+	VMOVUPS   64(CX)(BX*4), Z1
+	VBLENDMPS Z0, Z1, K3, Z1
+	VBLENDMPS Z1, Z0, K2, Z1
+	VMOVUPS   Z3, 64(AX)(BX*4)
+	VMOVUPS   Z1, 64(CX)(BX*4)
+	VMOVUPS   128(DX)(BX*4), Z1
+	VCMPPS    $0x00, Z1, Z1, K2
+	VMOVUPS   128(AX)(BX*4), Z2
+	VCMPPS    $0x11, Z1, Z2, K3
+	VBLENDMPS Z1, Z2, K3, Z3
+	VBLENDMPS Z3, Z1, K2, Z3
+	VCMPPS    $0x00, Z1, Z1, K2
+	VCMPPS    $0x11, Z1, Z2, K3
+	VMOVUPS   128(CX)(BX*4), Z1
+	VBLENDMPS Z0, Z1, K3, Z1
+	VBLENDMPS Z1, Z0, K2, Z1
+	VMOVUPS   Z3, 128(AX)(BX*4)
+	VMOVUPS   Z1, 128(CX)(BX*4)
+	VMOVUPS   192(DX)(BX*4), Z1
+	VCMPPS    $0x00, Z1, Z1, K2
+	VMOVUPS   192(AX)(BX*4), Z2
+	VCMPPS    $0x11, Z1, Z2, K3
+	VBLENDMPS Z1, Z2, K3, Z3
+	VBLENDMPS Z3, Z1, K2, Z3
+	VCMPPS    $0x00, Z1, Z1, K2
+	VCMPPS    $0x11, Z1, Z2, K3
+	VMOVUPS   192(CX)(BX*4), Z1
+	VBLENDMPS Z0, Z1, K3, Z1
+	VBLENDMPS Z1, Z0, K2, Z1
+	VMOVUPS   Z3, 192(AX)(BX*4)
+	VMOVUPS   Z1, 192(CX)(BX*4)
+	ADDQ      $0x40, BX
+	SUBQ      $0x40, SI
+	CMPQ      SI, $0x40
+	JGE       whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, DI
+	BZHIL     SI, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (DX)(BX*4), K1, Z1
+	VCMPPS    $0x00, Z1, Z1, K2
+	VMOVUPS.Z (AX)(BX*4), K1, Z2
+	VCMPPS    $0x11, Z1, Z2, K3
+	VBLENDMPS Z1, Z2, K3, Z3
+	VBLENDMPS Z3, Z1, K2, Z3
+	VCMPPS    $0x00, Z1, Z1, K2
+	VCMPPS    $0x11, Z1, Z2, K3
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VBLENDMPS Z0, Z1, K3, Z1
+	VBLENDMPS Z1, Z0, K2, Z1
+	VMOVUPS   Z3, K1, (AX)(BX*4)
+	VMOVUPS   Z1, K1, (CX)(BX*4)
+	ADDQ      $0x10, BX
+	SUBQ      $0x10, SI
+	JG        tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2Challenge(best []float32, winner []float32, x []float32, tap float32)
+// Requires: AVX, AVX2
+TEXT ·avx2Challenge(SB), NOSPLIT, $0-76
+	MOVQ         best_base+0(FP), AX
+	MOVQ         winner_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	VBROADCASTSS tap+72(FP), Y1
+	XORQ         BX, BX
+	MOVQ         best_len+8(FP), SI
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS   (DX)(BX*4), Y2
+	VCMPPS    $0x00, Y2, Y2, Y3
+	VMOVUPS   (AX)(BX*4), Y4
+	VCMPPS    $0x11, Y2, Y4, Y5
+	VBLENDVPS Y5, Y2, Y4, Y5
+	VBLENDVPS Y3, Y5, Y2, Y3
+	VCMPPS    $0x00, Y2, Y2, Y5
+	VCMPPS    $0x11, Y2, Y4, Y2
+	VMOVUPS   (CX)(BX*4), Y4
+	VBLENDVPS Y2, Y1, Y4, Y2
+	VBLENDVPS Y5, Y2, Y1, Y2
+	VMOVUPS   Y3, (AX)(BX*4)
+	VMOVUPS   Y2, (CX)(BX*4)
+	VMOVUPS   32(DX)(BX*4), Y2
+	VCMPPS    $0x00, Y2, Y2, Y3
+	VMOVUPS   32(AX)(BX*4), Y4
+	VCMPPS    $0x11, Y2, Y4, Y5
+	VBLENDVPS Y5, Y2, Y4, Y5
+	VBLENDVPS Y3, Y5, Y2, Y3
+	VCMPPS    $0x00, Y2, Y2, Y5
+	VCMPPS    $0x11, Y2, Y4, Y2
+	VMOVUPS   32(CX)(BX*4), Y4
+	VBLENDVPS Y2, Y1, Y4, Y2
+	VBLENDVPS Y5, Y2, Y1, Y2
+	VMOVUPS   Y3, 32(AX)(BX*4)
+	VMOVUPS   Y2, 32(CX)(BX*4)
+	VMOVUPS   64(DX)(BX*4), Y2
+	VCMPPS    $0x00, Y2, Y2, Y3
+	VMOVUPS   64(AX)(BX*4), Y4
+	VCMPPS    $0x11, Y2, Y4, Y5
+	VBLENDVPS Y5, Y2, Y4, Y5
+	VBLENDVPS Y3, Y5, Y2, Y3
+	VCMPPS    $0x00, Y2, Y2, Y5
+	VCMPPS    $0x11, Y2, Y4, Y2
+	VMOVUPS   64(CX)(BX*4), Y4
+	VBLENDVPS Y2, Y1, Y4, Y2
+	VBLENDVPS Y5, Y2, Y1, Y2
+	VMOVUPS   Y3, 64(AX)(BX*4)
+	VMOVUPS   Y2, 64(CX)(BX*4)
+	VMOVUPS   96(DX)(BX*4), Y2
+	VCMPPS    $0x00, Y2, Y2, Y3
+	VMOVUPS   96(AX)(BX*4), Y4
+	VCMPPS    $0x11, Y2, Y4, Y5
+	VBLENDVPS Y5, Y2, Y4, Y5
+	VBLENDVPS Y3, Y5, Y2, Y3
+	VCMPPS    $0x00, Y2, Y2, Y5
+	VCMPPS    $0x11, Y2, Y4, Y2
+	VMOVUPS   96(CX)(BX*4), Y4
+	VBLENDVPS Y2, Y1, Y4, Y2
+	VBLENDVPS Y5, Y2, Y1, Y2
+	VMOVUPS   Y3, 96(AX)(BX*4)
+	VMOVUPS   Y2, 96(CX)(BX*4)
+	ADDQ      $0x20, BX
+	SUBQ      $0x20, SI
+	CMPQ      SI, $0x20
+	JGE       whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (DX)(BX*4), Y0, Y2
+	VCMPPS       $0x00, Y2, Y2, Y3
+	VMASKMOVPS   (AX)(BX*4), Y0, Y4
+	VCMPPS       $0x11, Y2, Y4, Y5
+	VBLENDVPS    Y5, Y2, Y4, Y5
+	VBLENDVPS    Y3, Y5, Y2, Y3
+	VCMPPS       $0x00, Y2, Y2, Y5
+	VCMPPS       $0x11, Y2, Y4, Y2
+	VMASKMOVPS   (CX)(BX*4), Y0, Y4
+	VBLENDVPS    Y2, Y1, Y4, Y2
+	VBLENDVPS    Y5, Y2, Y1, Y2
+	VMASKMOVPS   Y3, Y0, (AX)(BX*4)
+	VMASKMOVPS   Y2, Y0, (CX)(BX*4)
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512ChannelNorm(dst []float32, x []float32, mean []float32, gain []float32, bias []float32, width int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512ChannelNorm(SB), NOSPLIT, $0-128
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ mean_base+48(FP), DX
+	MOVQ gain_base+72(FP), BX
+	MOVQ bias_base+96(FP), SI
+	XORQ DI, DI
+	XORQ R8, R8
+	JMP  next
+
+row:
+	MOVQ width+120(FP), R9
+	CMPQ R9, $0x40
+	JL   rest
+
+whole:
+	VMOVUPS     (CX)(DI*4), Z0
+	VMOVUPS     (DX)(DI*4), Z1
+	VSUBPS      Z1, Z0, Z0
+	VMOVUPS     (BX)(DI*4), Z1
+	VMOVUPS     (SI)(DI*4), Z2
+	VFMADD213PS Z2, Z0, Z1
+	VMOVUPS     Z1, (AX)(DI*4)
+	VMOVUPS     64(CX)(DI*4), Z0
+	VMOVUPS     64(DX)(DI*4), Z1
+	VSUBPS      Z1, Z0, Z0
+	VMOVUPS     64(BX)(DI*4), Z1
+	VMOVUPS     64(SI)(DI*4), Z2
+	VFMADD213PS Z2, Z0, Z1
+	VMOVUPS     Z1, 64(AX)(DI*4)
+	VMOVUPS     128(CX)(DI*4), Z0
+	VMOVUPS     128(DX)(DI*4), Z1
+	VSUBPS      Z1, Z0, Z0
+	VMOVUPS     128(BX)(DI*4), Z1
+	VMOVUPS     128(SI)(DI*4), Z2
+	VFMADD213PS Z2, Z0, Z1
+	VMOVUPS     Z1, 128(AX)(DI*4)
+	VMOVUPS     192(CX)(DI*4), Z0
+	VMOVUPS     192(DX)(DI*4), Z1
+	VSUBPS      Z1, Z0, Z0
+	VMOVUPS     192(BX)(DI*4), Z1
+	VMOVUPS     192(SI)(DI*4), Z2
+	VFMADD213PS Z2, Z0, Z1
+	VMOVUPS     Z1, 192(AX)(DI*4)
+	ADDQ        $0x40, DI
+	SUBQ        $0x40, R9
+	CMPQ        R9, $0x40
+	JGE         whole
+
+rest:
+	TESTQ R9, R9
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, R10
+	BZHIL       R9, R10, R10
+	KMOVW       R10, K1
+	VMOVUPS.Z   (CX)(DI*4), K1, Z0
+	VMOVUPS.Z   (DX)(DI*4), K1, Z1
+	VSUBPS      Z1, Z0, Z0
+	VMOVUPS.Z   (BX)(DI*4), K1, Z1
+	VMOVUPS.Z   (SI)(DI*4), K1, Z2
+	VFMADD213PS Z2, Z0, Z1
+	VMOVUPS     Z1, K1, (AX)(DI*4)
+	ADDQ        $0x10, DI
+	SUBQ        $0x10, R9
+	JG          tail
+
+done:
+	ADDQ   R9, DI
+	IMUL3Q $0x00000004, width+120(FP), R9
+	SUBQ   R9, DX
+	SUBQ   R9, BX
+	SUBQ   R9, SI
+	INCQ   R8
+
+next:
+	CMPQ DI, dst_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2ChannelNorm(dst []float32, x []float32, mean []float32, gain []float32, bias []float32, width int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2ChannelNorm(SB), NOSPLIT, $0-128
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ mean_base+48(FP), DX
+	MOVQ gain_base+72(FP), BX
+	MOVQ bias_base+96(FP), SI
+	XORQ DI, DI
+	XORQ R8, R8
+	JMP  next
+
+row:
+	MOVQ width+120(FP), R9
+	CMPQ R9, $0x20
+	JL   rest
+
+whole:
+	VMOVUPS     (CX)(DI*4), Y1
+	VMOVUPS     (DX)(DI*4), Y2
+	VSUBPS      Y2, Y1, Y1
+	VMOVUPS     (BX)(DI*4), Y2
+	VMOVUPS     (SI)(DI*4), Y3
+	VFMADD213PS Y3, Y1, Y2
+	VMOVUPS     Y2, (AX)(DI*4)
+	VMOVUPS     32(CX)(DI*4), Y1
+	VMOVUPS     32(DX)(DI*4), Y2
+	VSUBPS      Y2, Y1, Y1
+	VMOVUPS     32(BX)(DI*4), Y2
+	VMOVUPS     32(SI)(DI*4), Y3
+	VFMADD213PS Y3, Y1, Y2
+	VMOVUPS     Y2, 32(AX)(DI*4)
+	VMOVUPS     64(CX)(DI*4), Y1
+	VMOVUPS     64(DX)(DI*4), Y2
+	VSUBPS      Y2, Y1, Y1
+	VMOVUPS     64(BX)(DI*4), Y2
+	VMOVUPS     64(SI)(DI*4), Y3
+	VFMADD213PS Y3, Y1, Y2
+	VMOVUPS     Y2, 64(AX)(DI*4)
+	VMOVUPS     96(CX)(DI*4), Y1
+	VMOVUPS     96(DX)(DI*4), Y2
+	VSUBPS      Y2, Y1, Y1
+	VMOVUPS     96(BX)(DI*4), Y2
+	VMOVUPS     96(SI)(DI*4), Y3
+	VFMADD213PS Y3, Y1, Y2
+	VMOVUPS     Y2, 96(AX)(DI*4)
+	ADDQ        $0x20, DI
+	SUBQ        $0x20, R9
+	CMPQ        R9, $0x20
+	JGE         whole
+
+rest:
+	TESTQ R9, R9
+	JZ    done
+
+tail:
+	VMOVQ        R9, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(DI*4), Y0, Y1
+	VMASKMOVPS   (DX)(DI*4), Y0, Y2
+	VSUBPS       Y2, Y1, Y1
+	VMASKMOVPS   (BX)(DI*4), Y0, Y2
+	VMASKMOVPS   (SI)(DI*4), Y0, Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VMASKMOVPS   Y2, Y0, (AX)(DI*4)
+	ADDQ         $0x08, DI
+	SUBQ         $0x08, R9
+	JG           tail
+
+done:
+	ADDQ   R9, DI
+	IMUL3Q $0x00000004, width+120(FP), R9
+	SUBQ   R9, DX
+	SUBQ   R9, BX
+	SUBQ   R9, SI
+	INCQ   R8
+
+next:
+	CMPQ DI, dst_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx512ChannelNormGrad(grad []float32, x []float32, mean []float32, gain []float32, tilt []float32, level []float32, width int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512ChannelNormGrad(SB), NOSPLIT, $0-152
+	MOVQ grad_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ mean_base+48(FP), DX
+	MOVQ gain_base+72(FP), BX
+	MOVQ tilt_base+96(FP), SI
+	MOVQ level_base+120(FP), DI
+	XORQ R8, R8
+	XORQ R9, R9
+	JMP  next
+
+row:
+	MOVQ width+144(FP), R10
+	CMPQ R10, $0x40
+	JL   rest
+
+whole:
+	VMOVUPS     (AX)(R8*4), Z0
+	VMOVUPS     (BX)(R8*4), Z1
+	VMOVUPS     (CX)(R8*4), Z2
+	VMOVUPS     (DX)(R8*4), Z3
+	VSUBPS      Z3, Z2, Z2
+	VMOVUPS     (SI)(R8*4), Z3
+	VMOVUPS     (DI)(R8*4), Z4
+	VFMADD213PS Z4, Z2, Z3
+	VFMADD213PS Z3, Z0, Z1
+	VMOVUPS     Z1, (AX)(R8*4)
+	VMOVUPS     64(AX)(R8*4), Z0
+	VMOVUPS     64(BX)(R8*4), Z1
+	VMOVUPS     64(CX)(R8*4), Z2
+	VMOVUPS     64(DX)(R8*4), Z3
+	VSUBPS      Z3, Z2, Z2
+	VMOVUPS     64(SI)(R8*4), Z3
+	VMOVUPS     64(DI)(R8*4), Z4
+	VFMADD213PS Z4, Z2, Z3
+	VFMADD213PS Z3, Z0, Z1
+	VMOVUPS     Z1, 64(AX)(R8*4)
+	VMOVUPS     128(AX)(R8*4), Z0
+	VMOVUPS     128(BX)(R8*4), Z1
+	VMOVUPS     128(CX)(R8*4), Z2
+	VMOVUPS     128(DX)(R8*4), Z3
+	VSUBPS      Z3, Z2, Z2
+	VMOVUPS     128(SI)(R8*4), Z3
+	VMOVUPS     128(DI)(R8*4), Z4
+	VFMADD213PS Z4, Z2, Z3
+	VFMADD213PS Z3, Z0, Z1
+	VMOVUPS     Z1, 128(AX)(R8*4)
+	VMOVUPS     192(AX)(R8*4), Z0
+	VMOVUPS     192(BX)(R8*4), Z1
+	VMOVUPS     192(CX)(R8*4), Z2
+	VMOVUPS     192(DX)(R8*4), Z3
+	VSUBPS      Z3, Z2, Z2
+	VMOVUPS     192(SI)(R8*4), Z3
+	VMOVUPS     192(DI)(R8*4), Z4
+	VFMADD213PS Z4, Z2, Z3
+	VFMADD213PS Z3, Z0, Z1
+	VMOVUPS     Z1, 192(AX)(R8*4)
+	ADDQ        $0x40, R8
+	SUBQ        $0x40, R10
+	CMPQ        R10, $0x40
+	JGE         whole
+
+rest:
+	TESTQ R10, R10
+	JZ    done
+
+tail:
+	MOVL        $0x0000ffff, R11
+	BZHIL       R10, R11, R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (AX)(R8*4), K1, Z0
+	VMOVUPS.Z   (BX)(R8*4), K1, Z1
+	VMOVUPS.Z   (CX)(R8*4), K1, Z2
+	VMOVUPS.Z   (DX)(R8*4), K1, Z3
+	VSUBPS      Z3, Z2, Z2
+	VMOVUPS.Z   (SI)(R8*4), K1, Z3
+	VMOVUPS.Z   (DI)(R8*4), K1, Z4
+	VFMADD213PS Z4, Z2, Z3
+	VFMADD213PS Z3, Z0, Z1
+	VMOVUPS     Z1, K1, (AX)(R8*4)
+	ADDQ        $0x10, R8
+	SUBQ        $0x10, R10
+	JG          tail
+
+done:
+	ADDQ   R10, R8
+	IMUL3Q $0x00000004, width+144(FP), R10
+	SUBQ   R10, DX
+	SUBQ   R10, BX
+	SUBQ   R10, SI
+	SUBQ   R10, DI
+	INCQ   R9
+
+next:
+	CMPQ R8, grad_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2ChannelNormGrad(grad []float32, x []float32, mean []float32, gain []float32, tilt []float32, level []float32, width int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2ChannelNormGrad(SB), NOSPLIT, $0-152
+	MOVQ grad_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ mean_base+48(FP), DX
+	MOVQ gain_base+72(FP), BX
+	MOVQ tilt_base+96(FP), SI
+	MOVQ level_base+120(FP), DI
+	XORQ R8, R8
+	XORQ R9, R9
+	JMP  next
+
+row:
+	MOVQ width+144(FP), R10
+	CMPQ R10, $0x20
+	JL   rest
+
+whole:
+	VMOVUPS     (AX)(R8*4), Y1
+	VMOVUPS     (BX)(R8*4), Y2
+	VMOVUPS     (CX)(R8*4), Y3
+	VMOVUPS     (DX)(R8*4), Y4
+	VSUBPS      Y4, Y3, Y3
+	VMOVUPS     (SI)(R8*4), Y4
+	VMOVUPS     (DI)(R8*4), Y5
+	VFMADD213PS Y5, Y3, Y4
+	VFMADD213PS Y4, Y1, Y2
+	VMOVUPS     Y2, (AX)(R8*4)
+	VMOVUPS     32(AX)(R8*4), Y1
+	VMOVUPS     32(BX)(R8*4), Y2
+	VMOVUPS     32(CX)(R8*4), Y3
+	VMOVUPS     32(DX)(R8*4), Y4
+	VSUBPS      Y4, Y3, Y3
+	VMOVUPS     32(SI)(R8*4), Y4
+	VMOVUPS     32(DI)(R8*4), Y5
+	VFMADD213PS Y5, Y3, Y4
+	VFMADD213PS Y4, Y1, Y2
+	VMOVUPS     Y2, 32(AX)(R8*4)
+	VMOVUPS     64(AX)(R8*4), Y1
+	VMOVUPS     64(BX)(R8*4), Y2
+	VMOVUPS     64(CX)(R8*4), Y3
+	VMOVUPS     64(DX)(R8*4), Y4
+	VSUBPS      Y4, Y3, Y3
+	VMOVUPS     64(SI)(R8*4), Y4
+	VMOVUPS     64(DI)(R8*4), Y5
+	VFMADD213PS Y5, Y3, Y4
+	VFMADD213PS Y4, Y1, Y2
+	VMOVUPS     Y2, 64(AX)(R8*4)
+	VMOVUPS     96(AX)(R8*4), Y1
+	VMOVUPS     96(BX)(R8*4), Y2
+	VMOVUPS     96(CX)(R8*4), Y3
+	VMOVUPS     96(DX)(R8*4), Y4
+	VSUBPS      Y4, Y3, Y3
+	VMOVUPS     96(SI)(R8*4), Y4
+	VMOVUPS     96(DI)(R8*4), Y5
+	VFMADD213PS Y5, Y3, Y4
+	VFMADD213PS Y4, Y1, Y2
+	VMOVUPS     Y2, 96(AX)(R8*4)
+	ADDQ        $0x20, R8
+	SUBQ        $0x20, R10
+	CMPQ        R10, $0x20
+	JGE         whole
+
+rest:
+	TESTQ R10, R10
+	JZ    done
+
+tail:
+	VMOVQ        R10, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(R8*4), Y0, Y1
+	VMASKMOVPS   (BX)(R8*4), Y0, Y2
+	VMASKMOVPS   (CX)(R8*4), Y0, Y3
+	VMASKMOVPS   (DX)(R8*4), Y0, Y4
+	VSUBPS       Y4, Y3, Y3
+	VMASKMOVPS   (SI)(R8*4), Y0, Y4
+	VMASKMOVPS   (DI)(R8*4), Y0, Y5
+	VFMADD213PS  Y5, Y3, Y4
+	VFMADD213PS  Y4, Y1, Y2
+	VMASKMOVPS   Y2, Y0, (AX)(R8*4)
+	ADDQ         $0x08, R8
+	SUBQ         $0x08, R10
+	JG           tail
+
+done:
+	ADDQ   R10, R8
+	IMUL3Q $0x00000004, width+144(FP), R10
+	SUBQ   R10, DX
+	SUBQ   R10, BX
+	SUBQ   R10, SI
+	SUBQ   R10, DI
+	INCQ   R9
+
+next:
+	CMPQ R8, grad_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx512ChannelSpread(total []float32, x []float32, mean []float32, width int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512ChannelSpread(SB), NOSPLIT, $0-80
+	MOVQ total_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ mean_base+48(FP), DX
+	XORQ BX, BX
+	XORQ SI, SI
+	JMP  next
+
+row:
+	MOVQ width+72(FP), DI
+	CMPQ DI, $0x40
+	JL   rest
+
+whole:
+	VMOVUPS (AX)(BX*4), Z0
+	VMOVUPS (CX)(BX*4), Z1
+	VMOVUPS (DX)(BX*4), Z2
+	VSUBPS  Z2, Z1, Z1
+	VMULPS  Z1, Z1, Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)(BX*4)
+	VMOVUPS 64(AX)(BX*4), Z0
+	VMOVUPS 64(CX)(BX*4), Z1
+	VMOVUPS 64(DX)(BX*4), Z2
+	VSUBPS  Z2, Z1, Z1
+	VMULPS  Z1, Z1, Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 64(AX)(BX*4)
+	VMOVUPS 128(AX)(BX*4), Z0
+	VMOVUPS 128(CX)(BX*4), Z1
+	VMOVUPS 128(DX)(BX*4), Z2
+	VSUBPS  Z2, Z1, Z1
+	VMULPS  Z1, Z1, Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 128(AX)(BX*4)
+	VMOVUPS 192(AX)(BX*4), Z0
+	VMOVUPS 192(CX)(BX*4), Z1
+	VMOVUPS 192(DX)(BX*4), Z2
+	VSUBPS  Z2, Z1, Z1
+	VMULPS  Z1, Z1, Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, 192(AX)(BX*4)
+	ADDQ    $0x40, BX
+	SUBQ    $0x40, DI
+	CMPQ    DI, $0x40
+	JGE     whole
+
+rest:
+	TESTQ DI, DI
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, R8
+	BZHIL     DI, R8, R8
+	KMOVW     R8, K1
+	VMOVUPS.Z (AX)(BX*4), K1, Z0
+	VMOVUPS.Z (CX)(BX*4), K1, Z1
+	VMOVUPS.Z (DX)(BX*4), K1, Z2
+	VSUBPS    Z2, Z1, Z1
+	VMULPS    Z1, Z1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS   Z0, K1, (AX)(BX*4)
+	ADDQ      $0x10, BX
+	SUBQ      $0x10, DI
+	JG        tail
+
+done:
+	ADDQ   DI, BX
+	IMUL3Q $0x00000004, width+72(FP), DI
+	SUBQ   DI, AX
+	SUBQ   DI, DX
+	INCQ   SI
+
+next:
+	CMPQ BX, x_len+32(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2ChannelSpread(total []float32, x []float32, mean []float32, width int)
+// Requires: AVX, AVX2
+TEXT ·avx2ChannelSpread(SB), NOSPLIT, $0-80
+	MOVQ total_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ mean_base+48(FP), DX
+	XORQ BX, BX
+	XORQ SI, SI
+	JMP  next
+
+row:
+	MOVQ width+72(FP), DI
+	CMPQ DI, $0x20
+	JL   rest
+
+whole:
+	VMOVUPS (AX)(BX*4), Y1
+	VMOVUPS (CX)(BX*4), Y2
+	VMOVUPS (DX)(BX*4), Y3
+	VSUBPS  Y3, Y2, Y2
+	VMULPS  Y2, Y2, Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, (AX)(BX*4)
+	VMOVUPS 32(AX)(BX*4), Y1
+	VMOVUPS 32(CX)(BX*4), Y2
+	VMOVUPS 32(DX)(BX*4), Y3
+	VSUBPS  Y3, Y2, Y2
+	VMULPS  Y2, Y2, Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 32(AX)(BX*4)
+	VMOVUPS 64(AX)(BX*4), Y1
+	VMOVUPS 64(CX)(BX*4), Y2
+	VMOVUPS 64(DX)(BX*4), Y3
+	VSUBPS  Y3, Y2, Y2
+	VMULPS  Y2, Y2, Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 64(AX)(BX*4)
+	VMOVUPS 96(AX)(BX*4), Y1
+	VMOVUPS 96(CX)(BX*4), Y2
+	VMOVUPS 96(DX)(BX*4), Y3
+	VSUBPS  Y3, Y2, Y2
+	VMULPS  Y2, Y2, Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS Y1, 96(AX)(BX*4)
+	ADDQ    $0x20, BX
+	SUBQ    $0x20, DI
+	CMPQ    DI, $0x20
+	JGE     whole
+
+rest:
+	TESTQ DI, DI
+	JZ    done
+
+tail:
+	VMOVQ        DI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(BX*4), Y0, Y1
+	VMASKMOVPS   (CX)(BX*4), Y0, Y2
+	VMASKMOVPS   (DX)(BX*4), Y0, Y3
+	VSUBPS       Y3, Y2, Y2
+	VMULPS       Y2, Y2, Y2
+	VADDPS       Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, DI
+	JG           tail
+
+done:
+	ADDQ   DI, BX
+	IMUL3Q $0x00000004, width+72(FP), DI
+	SUBQ   DI, AX
+	SUBQ   DI, DX
+	INCQ   SI
+
+next:
+	CMPQ BX, x_len+32(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx512ChannelSums(level []float32, tilt []float32, grad []float32, x []float32, mean []float32, width int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512ChannelSums(SB), NOSPLIT, $0-128
+	MOVQ level_base+0(FP), AX
+	MOVQ tilt_base+24(FP), CX
+	MOVQ grad_base+48(FP), DX
+	MOVQ x_base+72(FP), BX
+	MOVQ mean_base+96(FP), SI
+	XORQ DI, DI
+	XORQ R8, R8
+	JMP  next
+
+row:
+	MOVQ width+120(FP), R9
+	CMPQ R9, $0x40
+	JL   rest
+
+whole:
+	VMOVUPS (AX)(DI*4), Z0
+	VMOVUPS (DX)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS (CX)(DI*4), Z2
+	VMOVUPS (BX)(DI*4), Z3
+	VMOVUPS (SI)(DI*4), Z4
+	VSUBPS  Z4, Z3, Z3
+	VMULPS  Z3, Z1, Z1
+	VADDPS  Z1, Z2, Z1
+	VMOVUPS Z0, (AX)(DI*4)
+	VMOVUPS Z1, (CX)(DI*4)
+	VMOVUPS 64(AX)(DI*4), Z0
+	VMOVUPS 64(DX)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS 64(CX)(DI*4), Z2
+	VMOVUPS 64(BX)(DI*4), Z3
+	VMOVUPS 64(SI)(DI*4), Z4
+	VSUBPS  Z4, Z3, Z3
+	VMULPS  Z3, Z1, Z1
+	VADDPS  Z1, Z2, Z1
+	VMOVUPS Z0, 64(AX)(DI*4)
+	VMOVUPS Z1, 64(CX)(DI*4)
+	VMOVUPS 128(AX)(DI*4), Z0
+	VMOVUPS 128(DX)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS 128(CX)(DI*4), Z2
+	VMOVUPS 128(BX)(DI*4), Z3
+	VMOVUPS 128(SI)(DI*4), Z4
+	VSUBPS  Z4, Z3, Z3
+	VMULPS  Z3, Z1, Z1
+	VADDPS  Z1, Z2, Z1
+	VMOVUPS Z0, 128(AX)(DI*4)
+	VMOVUPS Z1, 128(CX)(DI*4)
+	VMOVUPS 192(AX)(DI*4), Z0
+	VMOVUPS 192(DX)(DI*4), Z1
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS 192(CX)(DI*4), Z2
+	VMOVUPS 192(BX)(DI*4), Z3
+	VMOVUPS 192(SI)(DI*4), Z4
+	VSUBPS  Z4, Z3, Z3
+	VMULPS  Z3, Z1, Z1
+	VADDPS  Z1, Z2, Z1
+	VMOVUPS Z0, 192(AX)(DI*4)
+	VMOVUPS Z1, 192(CX)(DI*4)
+	ADDQ    $0x40, DI
+	SUBQ    $0x40, R9
+	CMPQ    R9, $0x40
+	JGE     whole
+
+rest:
+	TESTQ R9, R9
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, R10
+	BZHIL     R9, R10, R10
+	KMOVW     R10, K1
+	VMOVUPS.Z (AX)(DI*4), K1, Z0
+	VMOVUPS.Z (DX)(DI*4), K1, Z1
+	VADDPS    Z1, Z0, Z0
+	VMOVUPS.Z (CX)(DI*4), K1, Z2
+	VMOVUPS.Z (BX)(DI*4), K1, Z3
+	VMOVUPS.Z (SI)(DI*4), K1, Z4
+	VSUBPS    Z4, Z3, Z3
+	VMULPS    Z3, Z1, Z1
+	VADDPS    Z1, Z2, Z1
+	VMOVUPS   Z0, K1, (AX)(DI*4)
+	VMOVUPS   Z1, K1, (CX)(DI*4)
+	ADDQ      $0x10, DI
+	SUBQ      $0x10, R9
+	JG        tail
+
+done:
+	ADDQ   R9, DI
+	IMUL3Q $0x00000004, width+120(FP), R9
+	SUBQ   R9, AX
+	SUBQ   R9, CX
+	SUBQ   R9, SI
+	INCQ   R8
+
+next:
+	CMPQ DI, grad_len+56(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2ChannelSums(level []float32, tilt []float32, grad []float32, x []float32, mean []float32, width int)
+// Requires: AVX, AVX2
+TEXT ·avx2ChannelSums(SB), NOSPLIT, $0-128
+	MOVQ level_base+0(FP), AX
+	MOVQ tilt_base+24(FP), CX
+	MOVQ grad_base+48(FP), DX
+	MOVQ x_base+72(FP), BX
+	MOVQ mean_base+96(FP), SI
+	XORQ DI, DI
+	XORQ R8, R8
+	JMP  next
+
+row:
+	MOVQ width+120(FP), R9
+	CMPQ R9, $0x20
+	JL   rest
+
+whole:
+	VMOVUPS (AX)(DI*4), Y1
+	VMOVUPS (DX)(DI*4), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS (CX)(DI*4), Y3
+	VMOVUPS (BX)(DI*4), Y4
+	VMOVUPS (SI)(DI*4), Y5
+	VSUBPS  Y5, Y4, Y4
+	VMULPS  Y4, Y2, Y2
+	VADDPS  Y2, Y3, Y2
+	VMOVUPS Y1, (AX)(DI*4)
+	VMOVUPS Y2, (CX)(DI*4)
+	VMOVUPS 32(AX)(DI*4), Y1
+	VMOVUPS 32(DX)(DI*4), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS 32(CX)(DI*4), Y3
+	VMOVUPS 32(BX)(DI*4), Y4
+	VMOVUPS 32(SI)(DI*4), Y5
+	VSUBPS  Y5, Y4, Y4
+	VMULPS  Y4, Y2, Y2
+	VADDPS  Y2, Y3, Y2
+	VMOVUPS Y1, 32(AX)(DI*4)
+	VMOVUPS Y2, 32(CX)(DI*4)
+	VMOVUPS 64(AX)(DI*4), Y1
+	VMOVUPS 64(DX)(DI*4), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS 64(CX)(DI*4), Y3
+	VMOVUPS 64(BX)(DI*4), Y4
+	VMOVUPS 64(SI)(DI*4), Y5
+	VSUBPS  Y5, Y4, Y4
+	VMULPS  Y4, Y2, Y2
+	VADDPS  Y2, Y3, Y2
+	VMOVUPS Y1, 64(AX)(DI*4)
+	VMOVUPS Y2, 64(CX)(DI*4)
+	VMOVUPS 96(AX)(DI*4), Y1
+	VMOVUPS 96(DX)(DI*4), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS 96(CX)(DI*4), Y3
+	VMOVUPS 96(BX)(DI*4), Y4
+	VMOVUPS 96(SI)(DI*4), Y5
+	VSUBPS  Y5, Y4, Y4
+	VMULPS  Y4, Y2, Y2
+	VADDPS  Y2, Y3, Y2
+	VMOVUPS Y1, 96(AX)(DI*4)
+	VMOVUPS Y2, 96(CX)(DI*4)
+	ADDQ    $0x20, DI
+	SUBQ    $0x20, R9
+	CMPQ    R9, $0x20
+	JGE     whole
+
+rest:
+	TESTQ R9, R9
+	JZ    done
+
+tail:
+	VMOVQ        R9, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(DI*4), Y0, Y1
+	VMASKMOVPS   (DX)(DI*4), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+	VMASKMOVPS   (CX)(DI*4), Y0, Y3
+	VMASKMOVPS   (BX)(DI*4), Y0, Y4
+	VMASKMOVPS   (SI)(DI*4), Y0, Y5
+	VSUBPS       Y5, Y4, Y4
+	VMULPS       Y4, Y2, Y2
+	VADDPS       Y2, Y3, Y2
+	VMASKMOVPS   Y1, Y0, (AX)(DI*4)
+	VMASKMOVPS   Y2, Y0, (CX)(DI*4)
+	ADDQ         $0x08, DI
+	SUBQ         $0x08, R9
+	JG           tail
+
+done:
+	ADDQ   R9, DI
+	IMUL3Q $0x00000004, width+120(FP), R9
+	SUBQ   R9, AX
+	SUBQ   R9, CX
+	SUBQ   R9, SI
+	INCQ   R8
+
+next:
+	CMPQ DI, grad_len+56(FP)
+	JL   row
 	VZEROUPPER
 	RET
 
@@ -1949,6 +3013,326 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512Dropout(dst []float32, x []float32, counter []float32, first []float32, second []float32, rate float32, scale float32, width int)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512Dropout(SB), NOSPLIT, $0-136
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         counter_base+48(FP), DX
+	MOVQ         first_base+72(FP), BX
+	MOVQ         second_base+96(FP), SI
+	VBROADCASTSS constants<>+96(SB), Z1
+	VBROADCASTSS constants<>+100(SB), Z2
+	VBROADCASTSS constants<>+104(SB), Z3
+	VBROADCASTSS constants<>+108(SB), Z4
+	VBROADCASTSS constants<>+112(SB), Z6
+	VBROADCASTSS constants<>+116(SB), Z7
+	VBROADCASTSS rate+120(FP), Z8
+	VBROADCASTSS constants<>+0(SB), Z9
+	VBROADCASTSS scale+124(FP), Z10
+	XORQ         DI, DI
+	XORQ         R8, R8
+	JMP          next
+
+row:
+	VBROADCASTSS (BX)(R8*4), Z0
+	VBROADCASTSS (SI)(R8*4), Z5
+	MOVQ         width+128(FP), R9
+	CMPQ         R9, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS   (CX)(DI*4), Z11
+	VMOVUPS   (DX)(DI*4), Z12
+	VXORPS    Z0, Z12, Z12
+	VPSRAD    $0x10, Z12, Z13
+	VANDPS    Z1, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VPMULLD   Z2, Z12, Z12
+	VPSRAD    $0x0d, Z12, Z13
+	VANDPS    Z3, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VPMULLD   Z4, Z12, Z12
+	VPSRAD    $0x10, Z12, Z13
+	VANDPS    Z1, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VXORPS    Z5, Z12, Z12
+	VPSRAD    $0x10, Z12, Z13
+	VANDPS    Z1, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VPMULLD   Z2, Z12, Z12
+	VPSRAD    $0x0d, Z12, Z13
+	VANDPS    Z3, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VPMULLD   Z4, Z12, Z12
+	VPSRAD    $0x10, Z12, Z13
+	VANDPS    Z1, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VANDPS    Z6, Z12, Z12
+	VCVTDQ2PS Z12, Z12
+	VMULPS    Z7, Z12, Z12
+	VCMPPS    $0x11, Z8, Z12, K2
+	VBLENDMPS Z9, Z10, K2, Z12
+	VMULPS    Z12, Z11, Z11
+	VMOVUPS   Z11, (AX)(DI*4)
+	VMOVUPS   64(CX)(DI*4), Z11
+	VMOVUPS   64(DX)(DI*4), Z12
+	VXORPS    Z0, Z12, Z12
+	VPSRAD    $0x10, Z12, Z13
+	VANDPS    Z1, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VPMULLD   Z2, Z12, Z12
+	VPSRAD    $0x0d, Z12, Z13
+	VANDPS    Z3, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VPMULLD   Z4, Z12, Z12
+	VPSRAD    $0x10, Z12, Z13
+	VANDPS    Z1, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VXORPS    Z5, Z12, Z12
+	VPSRAD    $0x10, Z12, Z13
+	VANDPS    Z1, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VPMULLD   Z2, Z12, Z12
+	VPSRAD    $0x0d, Z12, Z13
+	VANDPS    Z3, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VPMULLD   Z4, Z12, Z12
+	VPSRAD    $0x10, Z12, Z13
+	VANDPS    Z1, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VANDPS    Z6, Z12, Z12
+	VCVTDQ2PS Z12, Z12
+	VMULPS    Z7, Z12, Z12
+	VCMPPS    $0x11, Z8, Z12, K2
+	VBLENDMPS Z9, Z10, K2, Z12
+	VMULPS    Z12, Z11, Z11
+	VMOVUPS   Z11, 64(AX)(DI*4)
+	ADDQ      $0x20, DI
+	SUBQ      $0x20, R9
+	CMPQ      R9, $0x20
+	JGE       whole
+
+rest:
+	TESTQ R9, R9
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, R10
+	BZHIL     R9, R10, R10
+	KMOVW     R10, K1
+	VMOVUPS.Z (CX)(DI*4), K1, Z11
+	VMOVUPS.Z (DX)(DI*4), K1, Z12
+	VXORPS    Z0, Z12, Z12
+	VPSRAD    $0x10, Z12, Z13
+	VANDPS    Z1, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VPMULLD   Z2, Z12, Z12
+	VPSRAD    $0x0d, Z12, Z13
+	VANDPS    Z3, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VPMULLD   Z4, Z12, Z12
+	VPSRAD    $0x10, Z12, Z13
+	VANDPS    Z1, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VXORPS    Z5, Z12, Z12
+	VPSRAD    $0x10, Z12, Z13
+	VANDPS    Z1, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VPMULLD   Z2, Z12, Z12
+	VPSRAD    $0x0d, Z12, Z13
+	VANDPS    Z3, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VPMULLD   Z4, Z12, Z12
+	VPSRAD    $0x10, Z12, Z13
+	VANDPS    Z1, Z13, Z13
+	VXORPS    Z13, Z12, Z12
+	VANDPS    Z6, Z12, Z12
+	VCVTDQ2PS Z12, Z12
+	VMULPS    Z7, Z12, Z12
+	VCMPPS    $0x11, Z8, Z12, K2
+	VBLENDMPS Z9, Z10, K2, Z12
+	VMULPS    Z12, Z11, Z11
+	VMOVUPS   Z11, K1, (AX)(DI*4)
+	ADDQ      $0x10, DI
+	SUBQ      $0x10, R9
+	JG        tail
+
+done:
+	ADDQ   R9, DI
+	IMUL3Q $0x00000004, width+128(FP), R9
+	SUBQ   R9, DX
+	INCQ   R8
+
+next:
+	CMPQ DI, dst_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2Dropout(dst []float32, x []float32, counter []float32, first []float32, second []float32, rate float32, scale float32, width int)
+// Requires: AVX, AVX2
+TEXT ·avx2Dropout(SB), NOSPLIT, $0-136
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         counter_base+48(FP), DX
+	MOVQ         first_base+72(FP), BX
+	MOVQ         second_base+96(FP), SI
+	VBROADCASTSS constants<>+96(SB), Y2
+	VBROADCASTSS constants<>+100(SB), Y3
+	VBROADCASTSS constants<>+104(SB), Y4
+	VBROADCASTSS constants<>+108(SB), Y5
+	VBROADCASTSS constants<>+112(SB), Y7
+	VBROADCASTSS constants<>+116(SB), Y8
+	XORQ         DI, DI
+	XORQ         R8, R8
+	JMP          next
+
+row:
+	VBROADCASTSS (BX)(R8*4), Y1
+	VBROADCASTSS (SI)(R8*4), Y6
+	MOVQ         width+128(FP), R9
+	CMPQ         R9, $0x10
+	JL           rest
+
+whole:
+	VMOVUPS      (CX)(DI*4), Y9
+	VMOVUPS      (DX)(DI*4), Y10
+	VXORPS       Y1, Y10, Y10
+	VPSRAD       $0x10, Y10, Y11
+	VANDPS       Y2, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VPMULLD      Y3, Y10, Y10
+	VPSRAD       $0x0d, Y10, Y11
+	VANDPS       Y4, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VPMULLD      Y5, Y10, Y10
+	VPSRAD       $0x10, Y10, Y11
+	VANDPS       Y2, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VXORPS       Y6, Y10, Y10
+	VPSRAD       $0x10, Y10, Y11
+	VANDPS       Y2, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VPMULLD      Y3, Y10, Y10
+	VPSRAD       $0x0d, Y10, Y11
+	VANDPS       Y4, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VPMULLD      Y5, Y10, Y10
+	VPSRAD       $0x10, Y10, Y11
+	VANDPS       Y2, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VANDPS       Y7, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       Y8, Y10, Y10
+	VBROADCASTSS rate+120(FP), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBROADCASTSS scale+124(FP), Y12
+	VBLENDVPS    Y10, Y11, Y12, Y10
+	VMULPS       Y10, Y9, Y9
+	VMOVUPS      Y9, (AX)(DI*4)
+	VMOVUPS      32(CX)(DI*4), Y9
+	VMOVUPS      32(DX)(DI*4), Y10
+	VXORPS       Y1, Y10, Y10
+	VPSRAD       $0x10, Y10, Y11
+	VANDPS       Y2, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VPMULLD      Y3, Y10, Y10
+	VPSRAD       $0x0d, Y10, Y11
+	VANDPS       Y4, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VPMULLD      Y5, Y10, Y10
+	VPSRAD       $0x10, Y10, Y11
+	VANDPS       Y2, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VXORPS       Y6, Y10, Y10
+	VPSRAD       $0x10, Y10, Y11
+	VANDPS       Y2, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VPMULLD      Y3, Y10, Y10
+	VPSRAD       $0x0d, Y10, Y11
+	VANDPS       Y4, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VPMULLD      Y5, Y10, Y10
+	VPSRAD       $0x10, Y10, Y11
+	VANDPS       Y2, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VANDPS       Y7, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       Y8, Y10, Y10
+	VBROADCASTSS rate+120(FP), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBROADCASTSS scale+124(FP), Y12
+	VBLENDVPS    Y10, Y11, Y12, Y10
+	VMULPS       Y10, Y9, Y9
+	VMOVUPS      Y9, 32(AX)(DI*4)
+	ADDQ         $0x10, DI
+	SUBQ         $0x10, R9
+	CMPQ         R9, $0x10
+	JGE          whole
+
+rest:
+	TESTQ R9, R9
+	JZ    done
+
+tail:
+	VMOVQ        R9, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(DI*4), Y0, Y9
+	VMASKMOVPS   (DX)(DI*4), Y0, Y10
+	VXORPS       Y1, Y10, Y10
+	VPSRAD       $0x10, Y10, Y11
+	VANDPS       Y2, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VPMULLD      Y3, Y10, Y10
+	VPSRAD       $0x0d, Y10, Y11
+	VANDPS       Y4, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VPMULLD      Y5, Y10, Y10
+	VPSRAD       $0x10, Y10, Y11
+	VANDPS       Y2, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VXORPS       Y6, Y10, Y10
+	VPSRAD       $0x10, Y10, Y11
+	VANDPS       Y2, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VPMULLD      Y3, Y10, Y10
+	VPSRAD       $0x0d, Y10, Y11
+	VANDPS       Y4, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VPMULLD      Y5, Y10, Y10
+	VPSRAD       $0x10, Y10, Y11
+	VANDPS       Y2, Y11, Y11
+	VXORPS       Y11, Y10, Y10
+	VANDPS       Y7, Y10, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       Y8, Y10, Y10
+	VBROADCASTSS rate+120(FP), Y11
+	VCMPPS       $0x11, Y11, Y10, Y10
+	VBROADCASTSS constants<>+0(SB), Y11
+	VBROADCASTSS scale+124(FP), Y12
+	VBLENDVPS    Y10, Y11, Y12, Y10
+	VMULPS       Y10, Y9, Y9
+	VMASKMOVPS   Y9, Y0, (AX)(DI*4)
+	ADDQ         $0x08, DI
+	SUBQ         $0x08, R9
+	JG           tail
+
+done:
+	ADDQ   R9, DI
+	IMUL3Q $0x00000004, width+128(FP), R9
+	SUBQ   R9, DX
+	INCQ   R8
+
+next:
+	CMPQ DI, dst_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
 // func avx512ELU(y []float32, slope []float32, x []float32, above float32, below float32)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·avx512ELU(SB), NOSPLIT, $0-80
@@ -1958,7 +3342,7 @@ TEXT ·avx512ELU(SB), NOSPLIT, $0-80
 	VBROADCASTSS constants<>+0(SB), Z0
 	VBROADCASTSS above+72(FP), Z1
 	VBROADCASTSS below+76(FP), Z2
-	VBROADCASTSS constants<>+96(SB), Z3
+	VBROADCASTSS constants<>+120(SB), Z3
 	VBROADCASTSS constants<>+48(SB), Z4
 	VBROADCASTSS constants<>+52(SB), Z5
 	VBROADCASTSS constants<>+88(SB), Z6
@@ -2097,7 +3481,7 @@ TEXT ·avx2ELU(SB), NOSPLIT, $0-80
 	VBROADCASTSS constants<>+0(SB), Y1
 	VBROADCASTSS above+72(FP), Y2
 	VBROADCASTSS below+76(FP), Y3
-	VBROADCASTSS constants<>+96(SB), Y4
+	VBROADCASTSS constants<>+120(SB), Y4
 	XORQ         BX, BX
 	MOVQ         y_len+8(FP), SI
 	CMPQ         SI, $0x10
@@ -2529,8 +3913,8 @@ done:
 TEXT ·avx512Exp(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS constants<>+100(SB), Z0
-	VBROADCASTSS constants<>+104(SB), Z1
+	VBROADCASTSS constants<>+124(SB), Z0
+	VBROADCASTSS constants<>+128(SB), Z1
 	VBROADCASTSS constants<>+48(SB), Z2
 	VBROADCASTSS constants<>+52(SB), Z3
 	VBROADCASTSS constants<>+56(SB), Z4
@@ -2656,8 +4040,8 @@ done:
 TEXT ·avx2Exp(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS constants<>+100(SB), Y1
-	VBROADCASTSS constants<>+104(SB), Y2
+	VBROADCASTSS constants<>+124(SB), Y1
+	VBROADCASTSS constants<>+128(SB), Y2
 	VBROADCASTSS constants<>+48(SB), Y3
 	VBROADCASTSS constants<>+52(SB), Y4
 	VBROADCASTSS constants<>+56(SB), Y5
@@ -2863,6 +4247,210 @@ tail:
 	JG           tail
 
 done:
+	VZEROUPPER
+	RET
+
+// func avx512FillColumns(dst []float32, x []float32, width int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512FillColumns(SB), NOSPLIT, $0-56
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	XORQ DX, DX
+	XORQ BX, BX
+	JMP  next
+
+row:
+	VBROADCASTSS (CX)(BX*4), Z0
+	MOVQ         width+48(FP), SI
+	CMPQ         SI, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS Z0, 64(AX)(DX*4)
+	VMOVUPS Z0, 128(AX)(DX*4)
+	VMOVUPS Z0, 192(AX)(DX*4)
+	ADDQ    $0x40, DX
+	SUBQ    $0x40, SI
+	CMPQ    SI, $0x40
+	JGE     whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL    $0x0000ffff, DI
+	BZHIL   SI, DI, DI
+	KMOVW   DI, K1
+	VMOVUPS Z0, K1, (AX)(DX*4)
+	ADDQ    $0x10, DX
+	SUBQ    $0x10, SI
+	JG      tail
+
+done:
+	ADDQ SI, DX
+	INCQ BX
+
+next:
+	CMPQ DX, dst_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2FillColumns(dst []float32, x []float32, width int)
+// Requires: AVX, AVX2
+TEXT ·avx2FillColumns(SB), NOSPLIT, $0-56
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	XORQ DX, DX
+	XORQ BX, BX
+	JMP  next
+
+row:
+	VBROADCASTSS (CX)(BX*4), Y1
+	MOVQ         width+48(FP), SI
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS Y1, (AX)(DX*4)
+	VMOVUPS Y1, 32(AX)(DX*4)
+	VMOVUPS Y1, 64(AX)(DX*4)
+	VMOVUPS Y1, 96(AX)(DX*4)
+	ADDQ    $0x20, DX
+	SUBQ    $0x20, SI
+	CMPQ    SI, $0x20
+	JGE     whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   Y1, Y0, (AX)(DX*4)
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	ADDQ SI, DX
+	INCQ BX
+
+next:
+	CMPQ DX, dst_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx512FillRows(dst []float32, x []float32, width int)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·avx512FillRows(SB), NOSPLIT, $0-56
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	XORQ DX, DX
+	XORQ BX, BX
+	JMP  next
+
+row:
+	MOVQ width+48(FP), SI
+	CMPQ SI, $0x40
+	JL   rest
+
+whole:
+	VMOVUPS (CX)(DX*4), Z0
+	VMOVUPS Z0, (AX)(DX*4)
+	VMOVUPS 64(CX)(DX*4), Z0
+	VMOVUPS Z0, 64(AX)(DX*4)
+	VMOVUPS 128(CX)(DX*4), Z0
+	VMOVUPS Z0, 128(AX)(DX*4)
+	VMOVUPS 192(CX)(DX*4), Z0
+	VMOVUPS Z0, 192(AX)(DX*4)
+	ADDQ    $0x40, DX
+	SUBQ    $0x40, SI
+	CMPQ    SI, $0x40
+	JGE     whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, DI
+	BZHIL     SI, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (CX)(DX*4), K1, Z0
+	VMOVUPS   Z0, K1, (AX)(DX*4)
+	ADDQ      $0x10, DX
+	SUBQ      $0x10, SI
+	JG        tail
+
+done:
+	ADDQ   SI, DX
+	IMUL3Q $0x00000004, width+48(FP), SI
+	SUBQ   SI, CX
+	INCQ   BX
+
+next:
+	CMPQ DX, dst_len+8(FP)
+	JL   row
+	VZEROUPPER
+	RET
+
+// func avx2FillRows(dst []float32, x []float32, width int)
+// Requires: AVX, AVX2
+TEXT ·avx2FillRows(SB), NOSPLIT, $0-56
+	MOVQ dst_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	XORQ DX, DX
+	XORQ BX, BX
+	JMP  next
+
+row:
+	MOVQ width+48(FP), SI
+	CMPQ SI, $0x20
+	JL   rest
+
+whole:
+	VMOVUPS (CX)(DX*4), Y1
+	VMOVUPS Y1, (AX)(DX*4)
+	VMOVUPS 32(CX)(DX*4), Y1
+	VMOVUPS Y1, 32(AX)(DX*4)
+	VMOVUPS 64(CX)(DX*4), Y1
+	VMOVUPS Y1, 64(AX)(DX*4)
+	VMOVUPS 96(CX)(DX*4), Y1
+	VMOVUPS Y1, 96(AX)(DX*4)
+	ADDQ    $0x20, DX
+	SUBQ    $0x20, SI
+	CMPQ    SI, $0x20
+	JGE     whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(DX*4), Y0, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(DX*4)
+	ADDQ         $0x08, DX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	ADDQ   SI, DX
+	IMUL3Q $0x00000004, width+48(FP), SI
+	SUBQ   SI, CX
+	INCQ   BX
+
+next:
+	CMPQ DX, dst_len+8(FP)
+	JL   row
 	VZEROUPPER
 	RET
 
@@ -3545,8 +5133,8 @@ done:
 TEXT ·avx512FromBytes(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
-	VBROADCASTSS constants<>+108(SB), Z0
-	VBROADCASTSS constants<>+112(SB), Z1
+	VBROADCASTSS constants<>+132(SB), Z0
+	VBROADCASTSS constants<>+136(SB), Z1
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x40
@@ -3604,8 +5192,8 @@ done:
 TEXT ·avx2FromBytes(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
-	VBROADCASTSS constants<>+108(SB), Y1
-	VBROADCASTSS constants<>+112(SB), Y2
+	VBROADCASTSS constants<>+132(SB), Y1
+	VBROADCASTSS constants<>+136(SB), Y2
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x20
@@ -3677,25 +5265,25 @@ TEXT ·avx512GELU(SB), NOSPLIT, $0-72
 	MOVQ         slope_base+24(FP), CX
 	MOVQ         x_base+48(FP), DX
 	VBROADCASTSS constants<>+0(SB), Z0
-	VBROADCASTSS constants<>+116(SB), Z1
+	VBROADCASTSS constants<>+140(SB), Z1
 	VBROADCASTSS constants<>+32(SB), Z2
-	VBROADCASTSS constants<>+120(SB), Z3
-	VBROADCASTSS constants<>+124(SB), Z4
-	VBROADCASTSS constants<>+128(SB), Z5
+	VBROADCASTSS constants<>+144(SB), Z3
+	VBROADCASTSS constants<>+148(SB), Z4
+	VBROADCASTSS constants<>+152(SB), Z5
 	VBROADCASTSS constants<>+52(SB), Z6
-	VBROADCASTSS constants<>+132(SB), Z7
-	VBROADCASTSS constants<>+136(SB), Z8
-	VBROADCASTSS constants<>+140(SB), Z9
-	VBROADCASTSS constants<>+144(SB), Z10
-	VBROADCASTSS constants<>+148(SB), Z11
-	VBROADCASTSS constants<>+152(SB), Z12
-	VBROADCASTSS constants<>+156(SB), Z13
-	VBROADCASTSS constants<>+160(SB), Z14
-	VBROADCASTSS constants<>+164(SB), Z15
-	VBROADCASTSS constants<>+168(SB), Z16
-	VBROADCASTSS constants<>+172(SB), Z17
-	VBROADCASTSS constants<>+176(SB), Z18
-	VBROADCASTSS constants<>+180(SB), Z19
+	VBROADCASTSS constants<>+156(SB), Z7
+	VBROADCASTSS constants<>+160(SB), Z8
+	VBROADCASTSS constants<>+164(SB), Z9
+	VBROADCASTSS constants<>+168(SB), Z10
+	VBROADCASTSS constants<>+172(SB), Z11
+	VBROADCASTSS constants<>+176(SB), Z12
+	VBROADCASTSS constants<>+180(SB), Z13
+	VBROADCASTSS constants<>+184(SB), Z14
+	VBROADCASTSS constants<>+188(SB), Z15
+	VBROADCASTSS constants<>+192(SB), Z16
+	VBROADCASTSS constants<>+196(SB), Z17
+	VBROADCASTSS constants<>+200(SB), Z18
+	VBROADCASTSS constants<>+204(SB), Z19
 	VBROADCASTSS constants<>+36(SB), Z20
 	XORQ         BX, BX
 	MOVQ         y_len+8(FP), SI
@@ -3842,9 +5430,9 @@ TEXT ·avx2GELU(SB), NOSPLIT, $0-72
 	MOVQ         slope_base+24(FP), CX
 	MOVQ         x_base+48(FP), DX
 	VBROADCASTSS constants<>+0(SB), Y1
-	VBROADCASTSS constants<>+116(SB), Y2
+	VBROADCASTSS constants<>+140(SB), Y2
 	VBROADCASTSS constants<>+32(SB), Y3
-	VBROADCASTSS constants<>+120(SB), Y4
+	VBROADCASTSS constants<>+144(SB), Y4
 	XORQ         BX, BX
 	MOVQ         y_len+8(FP), SI
 	CMPQ         SI, $0x10
@@ -3859,42 +5447,42 @@ whole:
 	VDIVPS       Y8, Y2, Y8
 	VCMPPS       $0x11, Y4, Y7, Y9
 	VMULPS       Y7, Y7, Y7
-	VBROADCASTSS constants<>+128(SB), Y10
+	VBROADCASTSS constants<>+152(SB), Y10
 	VBROADCASTSS constants<>+52(SB), Y11
 	VFMADD213PS  Y11, Y7, Y10
 	VBROADCASTSS constants<>+52(SB), Y11
 	VSUBPS       Y10, Y11, Y11
-	VBROADCASTSS constants<>+128(SB), Y12
+	VBROADCASTSS constants<>+152(SB), Y12
 	VFMADD213PS  Y11, Y7, Y12
-	VBROADCASTSS constants<>+124(SB), Y7
-	VBROADCASTSS constants<>+132(SB), Y11
+	VBROADCASTSS constants<>+148(SB), Y7
+	VBROADCASTSS constants<>+156(SB), Y11
 	VFMADD213PS  Y11, Y12, Y7
-	VBROADCASTSS constants<>+136(SB), Y11
+	VBROADCASTSS constants<>+160(SB), Y11
 	VFMADD213PS  Y11, Y12, Y7
-	VBROADCASTSS constants<>+140(SB), Y11
+	VBROADCASTSS constants<>+164(SB), Y11
 	VFMADD213PS  Y11, Y12, Y7
-	VBROADCASTSS constants<>+144(SB), Y11
+	VBROADCASTSS constants<>+168(SB), Y11
 	VFMADD213PS  Y11, Y12, Y7
-	VBROADCASTSS constants<>+148(SB), Y11
+	VBROADCASTSS constants<>+172(SB), Y11
 	VFMADD213PS  Y11, Y7, Y12
 	VPSLLD       $0x17, Y10, Y7
 	VPADDD       Y7, Y12, Y7
 	VBLENDVPS    Y9, Y7, Y1, Y7
 	VMULPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+152(SB), Y10
-	VBROADCASTSS constants<>+156(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+160(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+164(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+168(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+172(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+176(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+176(SB), Y10
 	VBROADCASTSS constants<>+180(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+184(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+188(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+192(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+196(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+200(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+204(SB), Y11
 	VFMADD213PS  Y11, Y10, Y8
 	VMULPS       Y8, Y9, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
@@ -3912,42 +5500,42 @@ whole:
 	VDIVPS       Y8, Y2, Y8
 	VCMPPS       $0x11, Y4, Y7, Y9
 	VMULPS       Y7, Y7, Y7
-	VBROADCASTSS constants<>+128(SB), Y10
+	VBROADCASTSS constants<>+152(SB), Y10
 	VBROADCASTSS constants<>+52(SB), Y11
 	VFMADD213PS  Y11, Y7, Y10
 	VBROADCASTSS constants<>+52(SB), Y11
 	VSUBPS       Y10, Y11, Y11
-	VBROADCASTSS constants<>+128(SB), Y12
+	VBROADCASTSS constants<>+152(SB), Y12
 	VFMADD213PS  Y11, Y7, Y12
-	VBROADCASTSS constants<>+124(SB), Y7
-	VBROADCASTSS constants<>+132(SB), Y11
+	VBROADCASTSS constants<>+148(SB), Y7
+	VBROADCASTSS constants<>+156(SB), Y11
 	VFMADD213PS  Y11, Y12, Y7
-	VBROADCASTSS constants<>+136(SB), Y11
+	VBROADCASTSS constants<>+160(SB), Y11
 	VFMADD213PS  Y11, Y12, Y7
-	VBROADCASTSS constants<>+140(SB), Y11
+	VBROADCASTSS constants<>+164(SB), Y11
 	VFMADD213PS  Y11, Y12, Y7
-	VBROADCASTSS constants<>+144(SB), Y11
+	VBROADCASTSS constants<>+168(SB), Y11
 	VFMADD213PS  Y11, Y12, Y7
-	VBROADCASTSS constants<>+148(SB), Y11
+	VBROADCASTSS constants<>+172(SB), Y11
 	VFMADD213PS  Y11, Y7, Y12
 	VPSLLD       $0x17, Y10, Y7
 	VPADDD       Y7, Y12, Y7
 	VBLENDVPS    Y9, Y7, Y1, Y7
 	VMULPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+152(SB), Y10
-	VBROADCASTSS constants<>+156(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+160(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+164(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+168(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+172(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+176(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+176(SB), Y10
 	VBROADCASTSS constants<>+180(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+184(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+188(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+192(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+196(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+200(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+204(SB), Y11
 	VFMADD213PS  Y11, Y10, Y8
 	VMULPS       Y8, Y9, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
@@ -3978,42 +5566,42 @@ tail:
 	VDIVPS       Y8, Y2, Y8
 	VCMPPS       $0x11, Y4, Y7, Y9
 	VMULPS       Y7, Y7, Y7
-	VBROADCASTSS constants<>+128(SB), Y10
+	VBROADCASTSS constants<>+152(SB), Y10
 	VBROADCASTSS constants<>+52(SB), Y11
 	VFMADD213PS  Y11, Y7, Y10
 	VBROADCASTSS constants<>+52(SB), Y11
 	VSUBPS       Y10, Y11, Y11
-	VBROADCASTSS constants<>+128(SB), Y12
+	VBROADCASTSS constants<>+152(SB), Y12
 	VFMADD213PS  Y11, Y7, Y12
-	VBROADCASTSS constants<>+124(SB), Y7
-	VBROADCASTSS constants<>+132(SB), Y11
+	VBROADCASTSS constants<>+148(SB), Y7
+	VBROADCASTSS constants<>+156(SB), Y11
 	VFMADD213PS  Y11, Y12, Y7
-	VBROADCASTSS constants<>+136(SB), Y11
+	VBROADCASTSS constants<>+160(SB), Y11
 	VFMADD213PS  Y11, Y12, Y7
-	VBROADCASTSS constants<>+140(SB), Y11
+	VBROADCASTSS constants<>+164(SB), Y11
 	VFMADD213PS  Y11, Y12, Y7
-	VBROADCASTSS constants<>+144(SB), Y11
+	VBROADCASTSS constants<>+168(SB), Y11
 	VFMADD213PS  Y11, Y12, Y7
-	VBROADCASTSS constants<>+148(SB), Y11
+	VBROADCASTSS constants<>+172(SB), Y11
 	VFMADD213PS  Y11, Y7, Y12
 	VPSLLD       $0x17, Y10, Y7
 	VPADDD       Y7, Y12, Y7
 	VBLENDVPS    Y9, Y7, Y1, Y7
 	VMULPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+152(SB), Y10
-	VBROADCASTSS constants<>+156(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+160(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+164(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+168(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+172(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
-	VBROADCASTSS constants<>+176(SB), Y11
-	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+176(SB), Y10
 	VBROADCASTSS constants<>+180(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+184(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+188(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+192(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+196(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+200(SB), Y11
+	VFMADD213PS  Y11, Y8, Y10
+	VBROADCASTSS constants<>+204(SB), Y11
 	VFMADD213PS  Y11, Y10, Y8
 	VMULPS       Y8, Y9, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
@@ -4037,15 +5625,15 @@ TEXT ·avx512GELUBend(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
 	VBROADCASTSS constants<>+32(SB), Z0
-	VBROADCASTSS constants<>+120(SB), Z1
-	VBROADCASTSS constants<>+124(SB), Z2
-	VBROADCASTSS constants<>+128(SB), Z3
+	VBROADCASTSS constants<>+144(SB), Z1
+	VBROADCASTSS constants<>+148(SB), Z2
+	VBROADCASTSS constants<>+152(SB), Z3
 	VBROADCASTSS constants<>+52(SB), Z4
-	VBROADCASTSS constants<>+132(SB), Z5
-	VBROADCASTSS constants<>+136(SB), Z6
-	VBROADCASTSS constants<>+140(SB), Z7
-	VBROADCASTSS constants<>+144(SB), Z8
-	VBROADCASTSS constants<>+148(SB), Z9
+	VBROADCASTSS constants<>+156(SB), Z5
+	VBROADCASTSS constants<>+160(SB), Z6
+	VBROADCASTSS constants<>+164(SB), Z7
+	VBROADCASTSS constants<>+168(SB), Z8
+	VBROADCASTSS constants<>+172(SB), Z9
 	VBROADCASTSS constants<>+0(SB), Z10
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
@@ -4149,11 +5737,11 @@ TEXT ·avx2GELUBend(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
 	VBROADCASTSS constants<>+32(SB), Y1
-	VBROADCASTSS constants<>+120(SB), Y2
-	VBROADCASTSS constants<>+124(SB), Y3
-	VBROADCASTSS constants<>+128(SB), Y4
+	VBROADCASTSS constants<>+144(SB), Y2
+	VBROADCASTSS constants<>+148(SB), Y3
+	VBROADCASTSS constants<>+152(SB), Y4
 	VBROADCASTSS constants<>+52(SB), Y5
-	VBROADCASTSS constants<>+132(SB), Y6
+	VBROADCASTSS constants<>+156(SB), Y6
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x10
@@ -4171,13 +5759,13 @@ whole:
 	VFMADD213PS  Y11, Y4, Y8
 	VMOVAPS      Y6, Y11
 	VFMADD231PS  Y3, Y8, Y11
-	VBROADCASTSS constants<>+136(SB), Y12
+	VBROADCASTSS constants<>+160(SB), Y12
 	VFMADD213PS  Y12, Y8, Y11
-	VBROADCASTSS constants<>+140(SB), Y12
+	VBROADCASTSS constants<>+164(SB), Y12
 	VFMADD213PS  Y12, Y8, Y11
-	VBROADCASTSS constants<>+144(SB), Y12
+	VBROADCASTSS constants<>+168(SB), Y12
 	VFMADD213PS  Y12, Y8, Y11
-	VBROADCASTSS constants<>+148(SB), Y12
+	VBROADCASTSS constants<>+172(SB), Y12
 	VFMADD213PS  Y12, Y11, Y8
 	VPSLLD       $0x17, Y10, Y10
 	VPADDD       Y10, Y8, Y8
@@ -4199,13 +5787,13 @@ whole:
 	VFMADD213PS  Y11, Y4, Y8
 	VMOVAPS      Y6, Y11
 	VFMADD231PS  Y3, Y8, Y11
-	VBROADCASTSS constants<>+136(SB), Y12
+	VBROADCASTSS constants<>+160(SB), Y12
 	VFMADD213PS  Y12, Y8, Y11
-	VBROADCASTSS constants<>+140(SB), Y12
+	VBROADCASTSS constants<>+164(SB), Y12
 	VFMADD213PS  Y12, Y8, Y11
-	VBROADCASTSS constants<>+144(SB), Y12
+	VBROADCASTSS constants<>+168(SB), Y12
 	VFMADD213PS  Y12, Y8, Y11
-	VBROADCASTSS constants<>+148(SB), Y12
+	VBROADCASTSS constants<>+172(SB), Y12
 	VFMADD213PS  Y12, Y11, Y8
 	VPSLLD       $0x17, Y10, Y10
 	VPADDD       Y10, Y8, Y8
@@ -4240,13 +5828,13 @@ tail:
 	VFMADD213PS  Y11, Y4, Y8
 	VMOVAPS      Y6, Y11
 	VFMADD231PS  Y3, Y8, Y11
-	VBROADCASTSS constants<>+136(SB), Y12
+	VBROADCASTSS constants<>+160(SB), Y12
 	VFMADD213PS  Y12, Y8, Y11
-	VBROADCASTSS constants<>+140(SB), Y12
+	VBROADCASTSS constants<>+164(SB), Y12
 	VFMADD213PS  Y12, Y8, Y11
-	VBROADCASTSS constants<>+144(SB), Y12
+	VBROADCASTSS constants<>+168(SB), Y12
 	VFMADD213PS  Y12, Y8, Y11
-	VBROADCASTSS constants<>+148(SB), Y12
+	VBROADCASTSS constants<>+172(SB), Y12
 	VFMADD213PS  Y12, Y11, Y8
 	VPSLLD       $0x17, Y10, Y10
 	VPADDD       Y10, Y8, Y8
@@ -4390,11 +5978,11 @@ done:
 TEXT ·avx512LargestSize(SB), NOSPLIT, $0-28
 	MOVQ         x_base+0(FP), AX
 	VBROADCASTSS constants<>+32(SB), Z2
-	VBROADCASTSS constants<>+184(SB), Z3
+	VBROADCASTSS constants<>+208(SB), Z3
 	XORQ         CX, CX
 	MOVQ         x_len+8(FP), DX
-	VBROADCASTSS constants<>+188(SB), Z0
-	VBROADCASTSS constants<>+188(SB), Z1
+	VBROADCASTSS constants<>+212(SB), Z0
+	VBROADCASTSS constants<>+212(SB), Z1
 	CMPQ         DX, $0x40
 	JL           rest
 
@@ -4431,7 +6019,7 @@ tail:
 	VMOVUPS.Z    (AX)(CX*4), K1, Z4
 	VANDPS       Z2, Z4, Z4
 	VMINPS       Z3, Z4, Z4
-	VBROADCASTSS constants<>+188(SB), Z5
+	VBROADCASTSS constants<>+212(SB), Z5
 	VMOVAPS      Z4, K1, Z5
 	VMAXPS       Z0, Z5, Z0
 	ADDQ         $0x10, CX
@@ -4458,11 +6046,11 @@ done:
 TEXT ·avx2LargestSize(SB), NOSPLIT, $0-28
 	MOVQ         x_base+0(FP), AX
 	VBROADCASTSS constants<>+32(SB), Y3
-	VBROADCASTSS constants<>+184(SB), Y4
+	VBROADCASTSS constants<>+208(SB), Y4
 	XORQ         CX, CX
 	MOVQ         x_len+8(FP), DX
-	VBROADCASTSS constants<>+188(SB), Y1
-	VBROADCASTSS constants<>+188(SB), Y2
+	VBROADCASTSS constants<>+212(SB), Y1
+	VBROADCASTSS constants<>+212(SB), Y2
 	CMPQ         DX, $0x20
 	JL           rest
 
@@ -4499,7 +6087,7 @@ tail:
 	VMASKMOVPS   (AX)(CX*4), Y0, Y5
 	VANDPS       Y3, Y5, Y5
 	VMINPS       Y4, Y5, Y5
-	VBROADCASTSS constants<>+188(SB), Y6
+	VBROADCASTSS constants<>+212(SB), Y6
 	VBLENDVPS    Y0, Y5, Y6, Y6
 	VMAXPS       Y1, Y6, Y1
 	ADDQ         $0x08, CX
@@ -4511,7 +6099,7 @@ tail:
 	VMASKMOVPS   (AX)(CX*4), Y0, Y5
 	VANDPS       Y3, Y5, Y5
 	VMINPS       Y4, Y5, Y5
-	VBROADCASTSS constants<>+188(SB), Y6
+	VBROADCASTSS constants<>+212(SB), Y6
 	VBLENDVPS    Y0, Y5, Y6, Y6
 	VMAXPS       Y2, Y6, Y2
 	ADDQ         $0x08, CX
@@ -6033,21 +7621,21 @@ TEXT ·avx512Log(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
 	VBROADCASTSS constants<>+0(SB), Z0
-	VBROADCASTSS constants<>+188(SB), Z1
-	VBROADCASTSS constants<>+192(SB), Z2
-	VBROADCASTSS constants<>+184(SB), Z3
+	VBROADCASTSS constants<>+212(SB), Z1
+	VBROADCASTSS constants<>+216(SB), Z2
+	VBROADCASTSS constants<>+208(SB), Z3
 	VBROADCASTSS constants<>+92(SB), Z4
-	VBROADCASTSS constants<>+196(SB), Z5
-	VBROADCASTSS constants<>+200(SB), Z6
-	VBROADCASTSS constants<>+204(SB), Z7
-	VBROADCASTSS constants<>+208(SB), Z8
-	VBROADCASTSS constants<>+212(SB), Z9
+	VBROADCASTSS constants<>+220(SB), Z5
+	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+228(SB), Z7
+	VBROADCASTSS constants<>+232(SB), Z8
+	VBROADCASTSS constants<>+236(SB), Z9
 	VBROADCASTSS constants<>+36(SB), Z10
-	VBROADCASTSS constants<>+216(SB), Z11
-	VBROADCASTSS constants<>+220(SB), Z12
-	VBROADCASTSS constants<>+224(SB), Z13
-	VBROADCASTSS constants<>+228(SB), Z14
-	VBROADCASTSS constants<>+232(SB), Z15
+	VBROADCASTSS constants<>+240(SB), Z11
+	VBROADCASTSS constants<>+244(SB), Z12
+	VBROADCASTSS constants<>+248(SB), Z13
+	VBROADCASTSS constants<>+252(SB), Z14
+	VBROADCASTSS constants<>+256(SB), Z15
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x20
@@ -6174,7 +7762,7 @@ TEXT ·avx2Log(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
 	VBROADCASTSS constants<>+0(SB), Y1
-	VBROADCASTSS constants<>+188(SB), Y2
+	VBROADCASTSS constants<>+212(SB), Y2
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x10
@@ -6184,88 +7772,88 @@ whole:
 	VMOVUPS      (CX)(DX*4), Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+184(SB), Y6
+	VBROADCASTSS constants<>+208(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
 	VBROADCASTSS constants<>+92(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+196(SB), Y8
+	VBROADCASTSS constants<>+220(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+200(SB), Y9
+	VBROADCASTSS constants<>+224(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+204(SB), Y11
+	VBROADCASTSS constants<>+228(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y7
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
 	VSUBPS       Y9, Y8, Y8
-	VBROADCASTSS constants<>+216(SB), Y9
+	VBROADCASTSS constants<>+240(SB), Y9
 	VADDPS       Y9, Y8, Y9
 	VDIVPS       Y9, Y8, Y9
 	VMULPS       Y9, Y9, Y10
-	VBROADCASTSS constants<>+220(SB), Y11
-	VBROADCASTSS constants<>+224(SB), Y12
+	VBROADCASTSS constants<>+244(SB), Y11
+	VBROADCASTSS constants<>+248(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+228(SB), Y12
+	VBROADCASTSS constants<>+252(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+232(SB), Y12
+	VBROADCASTSS constants<>+256(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VMULPS       Y11, Y10, Y10
 	VSUBPS       Y8, Y10, Y10
 	VFMADD213PS  Y8, Y9, Y10
-	VBROADCASTSS constants<>+212(SB), Y8
+	VBROADCASTSS constants<>+236(SB), Y8
 	VFMADD213PS  Y10, Y7, Y8
-	VBROADCASTSS constants<>+208(SB), Y9
+	VBROADCASTSS constants<>+232(SB), Y9
 	VFMADD213PS  Y8, Y7, Y9
 	VBLENDVPS    Y6, Y9, Y3, Y3
-	VBROADCASTSS constants<>+192(SB), Y6
+	VBROADCASTSS constants<>+216(SB), Y6
 	VBLENDVPS    Y5, Y6, Y3, Y3
 	VBLENDVPS    Y4, Y2, Y3, Y3
 	VMOVUPS      Y3, (AX)(DX*4)
 	VMOVUPS      32(CX)(DX*4), Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+184(SB), Y6
+	VBROADCASTSS constants<>+208(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
 	VBROADCASTSS constants<>+92(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+196(SB), Y8
+	VBROADCASTSS constants<>+220(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+200(SB), Y9
+	VBROADCASTSS constants<>+224(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+204(SB), Y11
+	VBROADCASTSS constants<>+228(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y7
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
 	VSUBPS       Y9, Y8, Y8
-	VBROADCASTSS constants<>+216(SB), Y9
+	VBROADCASTSS constants<>+240(SB), Y9
 	VADDPS       Y9, Y8, Y9
 	VDIVPS       Y9, Y8, Y9
 	VMULPS       Y9, Y9, Y10
-	VBROADCASTSS constants<>+220(SB), Y11
-	VBROADCASTSS constants<>+224(SB), Y12
+	VBROADCASTSS constants<>+244(SB), Y11
+	VBROADCASTSS constants<>+248(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+228(SB), Y12
+	VBROADCASTSS constants<>+252(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+232(SB), Y12
+	VBROADCASTSS constants<>+256(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VMULPS       Y11, Y10, Y10
 	VSUBPS       Y8, Y10, Y10
 	VFMADD213PS  Y8, Y9, Y10
-	VBROADCASTSS constants<>+212(SB), Y8
+	VBROADCASTSS constants<>+236(SB), Y8
 	VFMADD213PS  Y10, Y7, Y8
-	VBROADCASTSS constants<>+208(SB), Y9
+	VBROADCASTSS constants<>+232(SB), Y9
 	VFMADD213PS  Y8, Y7, Y9
 	VBLENDVPS    Y6, Y9, Y3, Y3
-	VBROADCASTSS constants<>+192(SB), Y6
+	VBROADCASTSS constants<>+216(SB), Y6
 	VBLENDVPS    Y5, Y6, Y3, Y3
 	VBLENDVPS    Y4, Y2, Y3, Y3
 	VMOVUPS      Y3, 32(AX)(DX*4)
@@ -6285,44 +7873,44 @@ tail:
 	VMASKMOVPS   (CX)(DX*4), Y0, Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+184(SB), Y6
+	VBROADCASTSS constants<>+208(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
 	VBROADCASTSS constants<>+92(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+196(SB), Y8
+	VBROADCASTSS constants<>+220(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+200(SB), Y9
+	VBROADCASTSS constants<>+224(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+204(SB), Y11
+	VBROADCASTSS constants<>+228(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y7
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
 	VSUBPS       Y9, Y8, Y8
-	VBROADCASTSS constants<>+216(SB), Y9
+	VBROADCASTSS constants<>+240(SB), Y9
 	VADDPS       Y9, Y8, Y9
 	VDIVPS       Y9, Y8, Y9
 	VMULPS       Y9, Y9, Y10
-	VBROADCASTSS constants<>+220(SB), Y11
-	VBROADCASTSS constants<>+224(SB), Y12
+	VBROADCASTSS constants<>+244(SB), Y11
+	VBROADCASTSS constants<>+248(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+228(SB), Y12
+	VBROADCASTSS constants<>+252(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+232(SB), Y12
+	VBROADCASTSS constants<>+256(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VMULPS       Y11, Y10, Y10
 	VSUBPS       Y8, Y10, Y10
 	VFMADD213PS  Y8, Y9, Y10
-	VBROADCASTSS constants<>+212(SB), Y8
+	VBROADCASTSS constants<>+236(SB), Y8
 	VFMADD213PS  Y10, Y7, Y8
-	VBROADCASTSS constants<>+208(SB), Y9
+	VBROADCASTSS constants<>+232(SB), Y9
 	VFMADD213PS  Y8, Y7, Y9
 	VBLENDVPS    Y6, Y9, Y3, Y3
-	VBROADCASTSS constants<>+192(SB), Y6
+	VBROADCASTSS constants<>+216(SB), Y6
 	VBLENDVPS    Y5, Y6, Y3, Y3
 	VBLENDVPS    Y4, Y2, Y3, Y3
 	VMASKMOVPS   Y3, Y0, (AX)(DX*4)
@@ -7651,8 +9239,8 @@ TEXT ·avx512RowMax(SB), NOSPLIT, $0-56
 
 row:
 	MOVQ         width+48(FP), SI
-	VBROADCASTSS constants<>+188(SB), Z0
-	VBROADCASTSS constants<>+188(SB), Z1
+	VBROADCASTSS constants<>+212(SB), Z0
+	VBROADCASTSS constants<>+212(SB), Z1
 	CMPQ         SI, $0x40
 	JL           rest
 
@@ -7679,7 +9267,7 @@ tail:
 	BZHIL        SI, DI, DI
 	KMOVW        DI, K1
 	VMOVUPS.Z    (CX)(DX*4), K1, Z2
-	VBROADCASTSS constants<>+188(SB), Z3
+	VBROADCASTSS constants<>+212(SB), Z3
 	VMOVAPS      Z2, K1, Z3
 	VMAXPS       Z0, Z3, Z0
 	ADDQ         $0x10, DX
@@ -7718,8 +9306,8 @@ TEXT ·avx2RowMax(SB), NOSPLIT, $0-56
 
 row:
 	MOVQ         width+48(FP), SI
-	VBROADCASTSS constants<>+188(SB), Y1
-	VBROADCASTSS constants<>+188(SB), Y2
+	VBROADCASTSS constants<>+212(SB), Y1
+	VBROADCASTSS constants<>+212(SB), Y2
 	CMPQ         SI, $0x20
 	JL           rest
 
@@ -7746,7 +9334,7 @@ tail:
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constants<>+0(SB), Y0, Y0
 	VMASKMOVPS   (CX)(DX*4), Y0, Y3
-	VBROADCASTSS constants<>+188(SB), Y4
+	VBROADCASTSS constants<>+212(SB), Y4
 	VBLENDVPS    Y0, Y3, Y4, Y4
 	VMAXPS       Y1, Y4, Y1
 	ADDQ         $0x08, DX
@@ -7756,7 +9344,7 @@ tail:
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constants<>+0(SB), Y0, Y0
 	VMASKMOVPS   (CX)(DX*4), Y0, Y3
-	VBROADCASTSS constants<>+188(SB), Y4
+	VBROADCASTSS constants<>+212(SB), Y4
 	VBLENDVPS    Y0, Y3, Y4, Y4
 	VMAXPS       Y2, Y4, Y2
 	ADDQ         $0x08, DX
@@ -8984,7 +10572,7 @@ TEXT ·avx512SiLUBend(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+84(SB), Z13
 	VBROADCASTSS constants<>+36(SB), Z14
 	VBROADCASTSS constants<>+88(SB), Z15
-	VBROADCASTSS constants<>+216(SB), Z16
+	VBROADCASTSS constants<>+240(SB), Z16
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
 	CMPQ         BX, $0x20
@@ -9175,7 +10763,7 @@ whole:
 	VSUBPS       Y6, Y7, Y7
 	VMULPS       Y7, Y6, Y8
 	VSUBPS       Y6, Y7, Y6
-	VBROADCASTSS constants<>+216(SB), Y7
+	VBROADCASTSS constants<>+240(SB), Y7
 	VFMADD213PS  Y7, Y5, Y6
 	VMULPS       Y6, Y8, Y5
 	VMOVUPS      Y5, (AX)(DX*4)
@@ -9225,7 +10813,7 @@ whole:
 	VSUBPS       Y6, Y7, Y7
 	VMULPS       Y7, Y6, Y8
 	VSUBPS       Y6, Y7, Y6
-	VBROADCASTSS constants<>+216(SB), Y7
+	VBROADCASTSS constants<>+240(SB), Y7
 	VFMADD213PS  Y7, Y5, Y6
 	VMULPS       Y6, Y8, Y5
 	VMOVUPS      Y5, 32(AX)(DX*4)
@@ -9288,7 +10876,7 @@ tail:
 	VSUBPS       Y6, Y7, Y7
 	VMULPS       Y7, Y6, Y8
 	VSUBPS       Y6, Y7, Y6
-	VBROADCASTSS constants<>+216(SB), Y7
+	VBROADCASTSS constants<>+240(SB), Y7
 	VFMADD213PS  Y7, Y5, Y6
 	VMULPS       Y6, Y8, Y5
 	VMASKMOVPS   Y5, Y0, (AX)(DX*4)
@@ -10244,21 +11832,21 @@ TEXT ·avx512SoftmaxTotals(SB), NOSPLIT, $0-48
 	MOVQ         top_base+0(FP), AX
 	MOVQ         total_base+24(FP), CX
 	VBROADCASTSS constants<>+0(SB), Z0
-	VBROADCASTSS constants<>+188(SB), Z1
-	VBROADCASTSS constants<>+192(SB), Z2
-	VBROADCASTSS constants<>+184(SB), Z3
+	VBROADCASTSS constants<>+212(SB), Z1
+	VBROADCASTSS constants<>+216(SB), Z2
+	VBROADCASTSS constants<>+208(SB), Z3
 	VBROADCASTSS constants<>+92(SB), Z4
-	VBROADCASTSS constants<>+196(SB), Z5
-	VBROADCASTSS constants<>+200(SB), Z6
-	VBROADCASTSS constants<>+204(SB), Z7
-	VBROADCASTSS constants<>+208(SB), Z8
-	VBROADCASTSS constants<>+212(SB), Z9
+	VBROADCASTSS constants<>+220(SB), Z5
+	VBROADCASTSS constants<>+224(SB), Z6
+	VBROADCASTSS constants<>+228(SB), Z7
+	VBROADCASTSS constants<>+232(SB), Z8
+	VBROADCASTSS constants<>+236(SB), Z9
 	VBROADCASTSS constants<>+36(SB), Z10
-	VBROADCASTSS constants<>+216(SB), Z11
-	VBROADCASTSS constants<>+220(SB), Z12
-	VBROADCASTSS constants<>+224(SB), Z13
-	VBROADCASTSS constants<>+228(SB), Z14
-	VBROADCASTSS constants<>+232(SB), Z15
+	VBROADCASTSS constants<>+240(SB), Z11
+	VBROADCASTSS constants<>+244(SB), Z12
+	VBROADCASTSS constants<>+248(SB), Z13
+	VBROADCASTSS constants<>+252(SB), Z14
+	VBROADCASTSS constants<>+256(SB), Z15
 	XORQ         DX, DX
 	MOVQ         top_len+8(FP), BX
 	CMPQ         BX, $0x20
@@ -10407,46 +11995,46 @@ whole:
 	VMOVUPS      (CX)(DX*4), Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+184(SB), Y6
+	VBROADCASTSS constants<>+208(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
 	VBROADCASTSS constants<>+92(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+196(SB), Y8
+	VBROADCASTSS constants<>+220(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+200(SB), Y9
+	VBROADCASTSS constants<>+224(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+204(SB), Y11
+	VBROADCASTSS constants<>+228(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y7
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
 	VSUBPS       Y9, Y8, Y8
-	VBROADCASTSS constants<>+216(SB), Y9
+	VBROADCASTSS constants<>+240(SB), Y9
 	VADDPS       Y9, Y8, Y9
 	VDIVPS       Y9, Y8, Y9
 	VMULPS       Y9, Y9, Y10
-	VBROADCASTSS constants<>+220(SB), Y11
-	VBROADCASTSS constants<>+224(SB), Y12
+	VBROADCASTSS constants<>+244(SB), Y11
+	VBROADCASTSS constants<>+248(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+228(SB), Y12
+	VBROADCASTSS constants<>+252(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+232(SB), Y12
+	VBROADCASTSS constants<>+256(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VMULPS       Y11, Y10, Y10
 	VSUBPS       Y8, Y10, Y10
 	VFMADD213PS  Y8, Y9, Y10
-	VBROADCASTSS constants<>+212(SB), Y8
+	VBROADCASTSS constants<>+236(SB), Y8
 	VFMADD213PS  Y10, Y7, Y8
-	VBROADCASTSS constants<>+208(SB), Y9
+	VBROADCASTSS constants<>+232(SB), Y9
 	VFMADD213PS  Y8, Y7, Y9
 	VBLENDVPS    Y6, Y9, Y3, Y6
-	VBROADCASTSS constants<>+192(SB), Y7
+	VBROADCASTSS constants<>+216(SB), Y7
 	VBLENDVPS    Y5, Y7, Y6, Y5
-	VBROADCASTSS constants<>+188(SB), Y6
+	VBROADCASTSS constants<>+212(SB), Y6
 	VBLENDVPS    Y4, Y6, Y5, Y4
 	VADDPS       Y4, Y2, Y2
 	VBROADCASTSS constants<>+36(SB), Y4
@@ -10457,46 +12045,46 @@ whole:
 	VMOVUPS      32(CX)(DX*4), Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+184(SB), Y6
+	VBROADCASTSS constants<>+208(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
 	VBROADCASTSS constants<>+92(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+196(SB), Y8
+	VBROADCASTSS constants<>+220(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+200(SB), Y9
+	VBROADCASTSS constants<>+224(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+204(SB), Y11
+	VBROADCASTSS constants<>+228(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y7
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
 	VSUBPS       Y9, Y8, Y8
-	VBROADCASTSS constants<>+216(SB), Y9
+	VBROADCASTSS constants<>+240(SB), Y9
 	VADDPS       Y9, Y8, Y9
 	VDIVPS       Y9, Y8, Y9
 	VMULPS       Y9, Y9, Y10
-	VBROADCASTSS constants<>+220(SB), Y11
-	VBROADCASTSS constants<>+224(SB), Y12
+	VBROADCASTSS constants<>+244(SB), Y11
+	VBROADCASTSS constants<>+248(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+228(SB), Y12
+	VBROADCASTSS constants<>+252(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+232(SB), Y12
+	VBROADCASTSS constants<>+256(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VMULPS       Y11, Y10, Y10
 	VSUBPS       Y8, Y10, Y10
 	VFMADD213PS  Y8, Y9, Y10
-	VBROADCASTSS constants<>+212(SB), Y8
+	VBROADCASTSS constants<>+236(SB), Y8
 	VFMADD213PS  Y10, Y7, Y8
-	VBROADCASTSS constants<>+208(SB), Y9
+	VBROADCASTSS constants<>+232(SB), Y9
 	VFMADD213PS  Y8, Y7, Y9
 	VBLENDVPS    Y6, Y9, Y3, Y6
-	VBROADCASTSS constants<>+192(SB), Y7
+	VBROADCASTSS constants<>+216(SB), Y7
 	VBLENDVPS    Y5, Y7, Y6, Y5
-	VBROADCASTSS constants<>+188(SB), Y6
+	VBROADCASTSS constants<>+212(SB), Y6
 	VBLENDVPS    Y4, Y6, Y5, Y4
 	VADDPS       Y4, Y2, Y2
 	VBROADCASTSS constants<>+36(SB), Y4
@@ -10520,46 +12108,46 @@ tail:
 	VMASKMOVPS   (CX)(DX*4), Y0, Y3
 	VCMPPS       $0x00, Y1, Y3, Y4
 	VCMPPS       $0x11, Y1, Y3, Y5
-	VBROADCASTSS constants<>+184(SB), Y6
+	VBROADCASTSS constants<>+208(SB), Y6
 	VCMPPS       $0x11, Y6, Y3, Y6
 	VBROADCASTSS constants<>+92(SB), Y7
 	VCMPPS       $0x11, Y7, Y3, Y7
-	VBROADCASTSS constants<>+196(SB), Y8
+	VBROADCASTSS constants<>+220(SB), Y8
 	VMULPS       Y8, Y3, Y8
 	VBLENDVPS    Y7, Y8, Y3, Y8
-	VBROADCASTSS constants<>+200(SB), Y9
+	VBROADCASTSS constants<>+224(SB), Y9
 	VPSUBD       Y9, Y8, Y9
 	VPSRAD       $0x17, Y9, Y9
 	VCVTDQ2PS    Y9, Y10
-	VBROADCASTSS constants<>+204(SB), Y11
+	VBROADCASTSS constants<>+228(SB), Y11
 	VBLENDVPS    Y7, Y11, Y1, Y7
 	VSUBPS       Y7, Y10, Y7
 	VPSLLD       $0x17, Y9, Y9
 	VPSUBD       Y9, Y8, Y8
 	VBROADCASTSS constants<>+36(SB), Y9
 	VSUBPS       Y9, Y8, Y8
-	VBROADCASTSS constants<>+216(SB), Y9
+	VBROADCASTSS constants<>+240(SB), Y9
 	VADDPS       Y9, Y8, Y9
 	VDIVPS       Y9, Y8, Y9
 	VMULPS       Y9, Y9, Y10
-	VBROADCASTSS constants<>+220(SB), Y11
-	VBROADCASTSS constants<>+224(SB), Y12
+	VBROADCASTSS constants<>+244(SB), Y11
+	VBROADCASTSS constants<>+248(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+228(SB), Y12
+	VBROADCASTSS constants<>+252(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
-	VBROADCASTSS constants<>+232(SB), Y12
+	VBROADCASTSS constants<>+256(SB), Y12
 	VFMADD213PS  Y12, Y10, Y11
 	VMULPS       Y11, Y10, Y10
 	VSUBPS       Y8, Y10, Y10
 	VFMADD213PS  Y8, Y9, Y10
-	VBROADCASTSS constants<>+212(SB), Y8
+	VBROADCASTSS constants<>+236(SB), Y8
 	VFMADD213PS  Y10, Y7, Y8
-	VBROADCASTSS constants<>+208(SB), Y9
+	VBROADCASTSS constants<>+232(SB), Y9
 	VFMADD213PS  Y8, Y7, Y9
 	VBLENDVPS    Y6, Y9, Y3, Y6
-	VBROADCASTSS constants<>+192(SB), Y7
+	VBROADCASTSS constants<>+216(SB), Y7
 	VBLENDVPS    Y5, Y7, Y6, Y5
-	VBROADCASTSS constants<>+188(SB), Y6
+	VBROADCASTSS constants<>+212(SB), Y6
 	VBLENDVPS    Y4, Y6, Y5, Y4
 	VADDPS       Y4, Y2, Y2
 	VBROADCASTSS constants<>+36(SB), Y4
@@ -11222,7 +12810,7 @@ done:
 TEXT ·avx512Tanh(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS constants<>+236(SB), Z0
+	VBROADCASTSS constants<>+260(SB), Z0
 	VBROADCASTSS constants<>+32(SB), Z1
 	VBROADCASTSS constants<>+48(SB), Z2
 	VBROADCASTSS constants<>+52(SB), Z3
@@ -11236,7 +12824,7 @@ TEXT ·avx512Tanh(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+80(SB), Z11
 	VBROADCASTSS constants<>+84(SB), Z12
 	VBROADCASTSS constants<>+36(SB), Z13
-	VBROADCASTSS constants<>+216(SB), Z14
+	VBROADCASTSS constants<>+240(SB), Z14
 	VBROADCASTSS constants<>+40(SB), Z15
 	XORQ         DX, DX
 	MOVQ         dst_len+8(FP), BX
@@ -11351,7 +12939,7 @@ done:
 TEXT ·avx2Tanh(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS constants<>+236(SB), Y1
+	VBROADCASTSS constants<>+260(SB), Y1
 	VBROADCASTSS constants<>+32(SB), Y2
 	VBROADCASTSS constants<>+48(SB), Y3
 	VBROADCASTSS constants<>+52(SB), Y4
@@ -11392,7 +12980,7 @@ whole:
 	VBROADCASTSS constants<>+36(SB), Y8
 	VSUBPS       Y8, Y10, Y8
 	VFMADD213PS  Y8, Y10, Y11
-	VBROADCASTSS constants<>+216(SB), Y8
+	VBROADCASTSS constants<>+240(SB), Y8
 	VADDPS       Y8, Y11, Y8
 	VDIVPS       Y8, Y11, Y8
 	VBROADCASTSS constants<>+40(SB), Y9
@@ -11428,7 +13016,7 @@ whole:
 	VBROADCASTSS constants<>+36(SB), Y8
 	VSUBPS       Y8, Y10, Y8
 	VFMADD213PS  Y8, Y10, Y11
-	VBROADCASTSS constants<>+216(SB), Y8
+	VBROADCASTSS constants<>+240(SB), Y8
 	VADDPS       Y8, Y11, Y8
 	VDIVPS       Y8, Y11, Y8
 	VBROADCASTSS constants<>+40(SB), Y9
@@ -11477,7 +13065,7 @@ tail:
 	VBROADCASTSS constants<>+36(SB), Y8
 	VSUBPS       Y8, Y10, Y8
 	VFMADD213PS  Y8, Y10, Y11
-	VBROADCASTSS constants<>+216(SB), Y8
+	VBROADCASTSS constants<>+240(SB), Y8
 	VADDPS       Y8, Y11, Y8
 	VDIVPS       Y8, Y11, Y8
 	VBROADCASTSS constants<>+40(SB), Y9
@@ -11802,11 +13390,11 @@ TEXT ·avx512UpdateAMSGrad(SB), NOSPLIT, $0-172
 	VBROADCASTSS onMean+100(FP), Z13
 	VBROADCASTSS root+160(FP), Z14
 	VBROADCASTSS eps+164(FP), Z15
-	VBROADCASTSS constants<>+184(SB), Z16
+	VBROADCASTSS constants<>+208(SB), Z16
 	XORQ         DI, DI
 	MOVQ         w_len+8(FP), R8
-	VBROADCASTSS constants<>+188(SB), Z0
-	VBROADCASTSS constants<>+188(SB), Z1
+	VBROADCASTSS constants<>+212(SB), Z0
+	VBROADCASTSS constants<>+212(SB), Z1
 	CMPQ         R8, $0x20
 	JL           rest
 
@@ -11934,7 +13522,7 @@ tail:
 	VMOVUPS      Z20, K1, (BX)(DI*4)
 	VMOVUPS      Z21, K1, (SI)(DI*4)
 	VMOVUPS      Z17, K1, (AX)(DI*4)
-	VBROADCASTSS constants<>+188(SB), Z17
+	VBROADCASTSS constants<>+212(SB), Z17
 	VMOVAPS      Z18, K1, Z17
 	VMAXPS       Z0, Z17, Z0
 	ADDQ         $0x10, DI
@@ -11969,8 +13557,8 @@ TEXT ·avx2UpdateAMSGrad(SB), NOSPLIT, $0-172
 	VBROADCASTSS scale+48(FP), Y5
 	XORQ         DI, DI
 	MOVQ         w_len+8(FP), R8
-	VBROADCASTSS constants<>+188(SB), Y1
-	VBROADCASTSS constants<>+188(SB), Y2
+	VBROADCASTSS constants<>+212(SB), Y1
+	VBROADCASTSS constants<>+212(SB), Y2
 	CMPQ         R8, $0x10
 	JL           rest
 
@@ -12024,7 +13612,7 @@ whole:
 	VFMADD213PS  Y6, Y10, Y7
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y7, Y7
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y7, Y7
 	VMOVUPS      Y8, (DX)(DI*4)
 	VMOVUPS      Y9, (BX)(DI*4)
@@ -12080,7 +13668,7 @@ whole:
 	VFMADD213PS  Y6, Y10, Y7
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y7, Y7
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y7, Y7
 	VMOVUPS      Y8, 32(DX)(DI*4)
 	VMOVUPS      Y9, 32(BX)(DI*4)
@@ -12149,13 +13737,13 @@ tail:
 	VFMADD213PS  Y6, Y10, Y7
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y7, Y7
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y7, Y7
 	VMASKMOVPS   Y8, Y0, (DX)(DI*4)
 	VMASKMOVPS   Y9, Y0, (BX)(DI*4)
 	VMASKMOVPS   Y10, Y0, (SI)(DI*4)
 	VMASKMOVPS   Y6, Y0, (AX)(DI*4)
-	VBROADCASTSS constants<>+188(SB), Y6
+	VBROADCASTSS constants<>+212(SB), Y6
 	VBLENDVPS    Y0, Y7, Y6, Y6
 	VMAXPS       Y1, Y6, Y1
 	ADDQ         $0x08, DI
@@ -12213,13 +13801,13 @@ tail:
 	VFMADD213PS  Y6, Y10, Y7
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y7, Y7
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y7, Y7
 	VMASKMOVPS   Y8, Y0, (DX)(DI*4)
 	VMASKMOVPS   Y9, Y0, (BX)(DI*4)
 	VMASKMOVPS   Y10, Y0, (SI)(DI*4)
 	VMASKMOVPS   Y6, Y0, (AX)(DI*4)
-	VBROADCASTSS constants<>+188(SB), Y6
+	VBROADCASTSS constants<>+212(SB), Y6
 	VBLENDVPS    Y0, Y7, Y6, Y6
 	VMAXPS       Y2, Y6, Y2
 	ADDQ         $0x08, DI
@@ -12260,11 +13848,11 @@ TEXT ·avx512UpdateAdam(SB), NOSPLIT, $0-148
 	VBROADCASTSS onMean+100(FP), Z13
 	VBROADCASTSS root+136(FP), Z14
 	VBROADCASTSS eps+140(FP), Z15
-	VBROADCASTSS constants<>+184(SB), Z16
+	VBROADCASTSS constants<>+208(SB), Z16
 	XORQ         SI, SI
 	MOVQ         w_len+8(FP), DI
-	VBROADCASTSS constants<>+188(SB), Z0
-	VBROADCASTSS constants<>+188(SB), Z1
+	VBROADCASTSS constants<>+212(SB), Z0
+	VBROADCASTSS constants<>+212(SB), Z1
 	CMPQ         DI, $0x20
 	JL           rest
 
@@ -12383,7 +13971,7 @@ tail:
 	VMOVUPS      Z19, K1, (DX)(SI*4)
 	VMOVUPS      Z20, K1, (BX)(SI*4)
 	VMOVUPS      Z17, K1, (AX)(SI*4)
-	VBROADCASTSS constants<>+188(SB), Z17
+	VBROADCASTSS constants<>+212(SB), Z17
 	VMOVAPS      Z18, K1, Z17
 	VMAXPS       Z0, Z17, Z0
 	ADDQ         $0x10, SI
@@ -12418,8 +14006,8 @@ TEXT ·avx2UpdateAdam(SB), NOSPLIT, $0-148
 	VBROADCASTSS meanOld+88(FP), Y6
 	XORQ         SI, SI
 	MOVQ         w_len+8(FP), DI
-	VBROADCASTSS constants<>+188(SB), Y1
-	VBROADCASTSS constants<>+188(SB), Y2
+	VBROADCASTSS constants<>+212(SB), Y1
+	VBROADCASTSS constants<>+212(SB), Y2
 	CMPQ         DI, $0x10
 	JL           rest
 
@@ -12470,7 +14058,7 @@ whole:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMOVUPS      Y9, (DX)(SI*4)
 	VMOVUPS      Y10, (BX)(SI*4)
@@ -12522,7 +14110,7 @@ whole:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMOVUPS      Y9, 32(DX)(SI*4)
 	VMOVUPS      Y10, 32(BX)(SI*4)
@@ -12587,12 +14175,12 @@ tail:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMASKMOVPS   Y9, Y0, (DX)(SI*4)
 	VMASKMOVPS   Y10, Y0, (BX)(SI*4)
 	VMASKMOVPS   Y7, Y0, (AX)(SI*4)
-	VBROADCASTSS constants<>+188(SB), Y7
+	VBROADCASTSS constants<>+212(SB), Y7
 	VBLENDVPS    Y0, Y8, Y7, Y7
 	VMAXPS       Y1, Y7, Y1
 	ADDQ         $0x08, SI
@@ -12647,12 +14235,12 @@ tail:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMASKMOVPS   Y9, Y0, (DX)(SI*4)
 	VMASKMOVPS   Y10, Y0, (BX)(SI*4)
 	VMASKMOVPS   Y7, Y0, (AX)(SI*4)
-	VBROADCASTSS constants<>+188(SB), Y7
+	VBROADCASTSS constants<>+212(SB), Y7
 	VBLENDVPS    Y0, Y8, Y7, Y7
 	VMAXPS       Y2, Y7, Y2
 	ADDQ         $0x08, SI
@@ -12691,11 +14279,11 @@ TEXT ·avx512UpdateAdamax(SB), NOSPLIT, $0-140
 	VBROADCASTSS keep+56(FP), Z11
 	VBROADCASTSS onGrad+96(FP), Z12
 	VBROADCASTSS onMean+100(FP), Z13
-	VBROADCASTSS constants<>+184(SB), Z14
+	VBROADCASTSS constants<>+208(SB), Z14
 	XORQ         SI, SI
 	MOVQ         w_len+8(FP), DI
-	VBROADCASTSS constants<>+188(SB), Z0
-	VBROADCASTSS constants<>+188(SB), Z1
+	VBROADCASTSS constants<>+212(SB), Z0
+	VBROADCASTSS constants<>+212(SB), Z1
 	CMPQ         DI, $0x20
 	JL           rest
 
@@ -12802,7 +14390,7 @@ tail:
 	VMOVUPS      Z17, K1, (DX)(SI*4)
 	VMOVUPS      Z18, K1, (BX)(SI*4)
 	VMOVUPS      Z15, K1, (AX)(SI*4)
-	VBROADCASTSS constants<>+188(SB), Z15
+	VBROADCASTSS constants<>+212(SB), Z15
 	VMOVAPS      Z16, K1, Z15
 	VMAXPS       Z0, Z15, Z0
 	ADDQ         $0x10, SI
@@ -12837,8 +14425,8 @@ TEXT ·avx2UpdateAdamax(SB), NOSPLIT, $0-140
 	VBROADCASTSS meanOld+88(FP), Y6
 	XORQ         SI, SI
 	MOVQ         w_len+8(FP), DI
-	VBROADCASTSS constants<>+188(SB), Y1
-	VBROADCASTSS constants<>+188(SB), Y2
+	VBROADCASTSS constants<>+212(SB), Y1
+	VBROADCASTSS constants<>+212(SB), Y2
 	CMPQ         DI, $0x10
 	JL           rest
 
@@ -12881,7 +14469,7 @@ whole:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMOVUPS      Y9, (DX)(SI*4)
 	VMOVUPS      Y10, (BX)(SI*4)
@@ -12925,7 +14513,7 @@ whole:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMOVUPS      Y9, 32(DX)(SI*4)
 	VMOVUPS      Y10, 32(BX)(SI*4)
@@ -12982,12 +14570,12 @@ tail:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMASKMOVPS   Y9, Y0, (DX)(SI*4)
 	VMASKMOVPS   Y10, Y0, (BX)(SI*4)
 	VMASKMOVPS   Y7, Y0, (AX)(SI*4)
-	VBROADCASTSS constants<>+188(SB), Y7
+	VBROADCASTSS constants<>+212(SB), Y7
 	VBLENDVPS    Y0, Y8, Y7, Y7
 	VMAXPS       Y1, Y7, Y1
 	ADDQ         $0x08, SI
@@ -13034,12 +14622,12 @@ tail:
 	VFMADD213PS  Y7, Y10, Y8
 	VBROADCASTSS constants<>+32(SB), Y11
 	VANDPS       Y11, Y8, Y8
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y8, Y8
 	VMASKMOVPS   Y9, Y0, (DX)(SI*4)
 	VMASKMOVPS   Y10, Y0, (BX)(SI*4)
 	VMASKMOVPS   Y7, Y0, (AX)(SI*4)
-	VBROADCASTSS constants<>+188(SB), Y7
+	VBROADCASTSS constants<>+212(SB), Y7
 	VBLENDVPS    Y0, Y8, Y7, Y7
 	VMAXPS       Y2, Y7, Y2
 	ADDQ         $0x08, SI
@@ -13076,11 +14664,11 @@ TEXT ·avx512UpdateAdaptive(SB), NOSPLIT, $0-108
 	VBROADCASTSS onGrad+60(FP), Z10
 	VBROADCASTSS root+96(FP), Z11
 	VBROADCASTSS eps+100(FP), Z12
-	VBROADCASTSS constants<>+184(SB), Z13
+	VBROADCASTSS constants<>+208(SB), Z13
 	XORQ         BX, BX
 	MOVQ         w_len+8(FP), SI
-	VBROADCASTSS constants<>+188(SB), Z0
-	VBROADCASTSS constants<>+188(SB), Z1
+	VBROADCASTSS constants<>+212(SB), Z0
+	VBROADCASTSS constants<>+212(SB), Z1
 	CMPQ         SI, $0x20
 	JL           rest
 
@@ -13175,7 +14763,7 @@ tail:
 	VMINPS       Z13, Z15, Z15
 	VMOVUPS      Z16, K1, (DX)(BX*4)
 	VMOVUPS      Z14, K1, (AX)(BX*4)
-	VBROADCASTSS constants<>+188(SB), Z14
+	VBROADCASTSS constants<>+212(SB), Z14
 	VMOVAPS      Z15, K1, Z14
 	VMAXPS       Z0, Z14, Z0
 	ADDQ         $0x10, BX
@@ -13210,8 +14798,8 @@ TEXT ·avx2UpdateAdaptive(SB), NOSPLIT, $0-108
 	VBROADCASTSS constants<>+32(SB), Y7
 	XORQ         BX, BX
 	MOVQ         w_len+8(FP), SI
-	VBROADCASTSS constants<>+188(SB), Y1
-	VBROADCASTSS constants<>+188(SB), Y2
+	VBROADCASTSS constants<>+212(SB), Y1
+	VBROADCASTSS constants<>+212(SB), Y2
 	CMPQ         SI, $0x10
 	JL           rest
 
@@ -13246,7 +14834,7 @@ whole:
 	VBROADCASTSS constants<>+0(SB), Y9
 	VFMADD213PS  Y8, Y10, Y9
 	VANDPS       Y7, Y9, Y9
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMOVUPS      Y10, (DX)(BX*4)
 	VMOVUPS      Y8, (AX)(BX*4)
@@ -13281,7 +14869,7 @@ whole:
 	VBROADCASTSS constants<>+0(SB), Y9
 	VFMADD213PS  Y8, Y10, Y9
 	VANDPS       Y7, Y9, Y9
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMOVUPS      Y10, 32(DX)(BX*4)
 	VMOVUPS      Y8, 32(AX)(BX*4)
@@ -13329,11 +14917,11 @@ tail:
 	VBROADCASTSS constants<>+0(SB), Y9
 	VFMADD213PS  Y8, Y10, Y9
 	VANDPS       Y7, Y9, Y9
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMASKMOVPS   Y10, Y0, (DX)(BX*4)
 	VMASKMOVPS   Y8, Y0, (AX)(BX*4)
-	VBROADCASTSS constants<>+188(SB), Y8
+	VBROADCASTSS constants<>+212(SB), Y8
 	VBLENDVPS    Y0, Y9, Y8, Y8
 	VMAXPS       Y1, Y8, Y1
 	ADDQ         $0x08, BX
@@ -13372,11 +14960,11 @@ tail:
 	VBROADCASTSS constants<>+0(SB), Y9
 	VFMADD213PS  Y8, Y10, Y9
 	VANDPS       Y7, Y9, Y9
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMASKMOVPS   Y10, Y0, (DX)(BX*4)
 	VMASKMOVPS   Y8, Y0, (AX)(BX*4)
-	VBROADCASTSS constants<>+188(SB), Y8
+	VBROADCASTSS constants<>+212(SB), Y8
 	VBLENDVPS    Y0, Y9, Y8, Y8
 	VMAXPS       Y2, Y8, Y2
 	ADDQ         $0x08, BX
@@ -13412,11 +15000,11 @@ TEXT ·avx512UpdateMomentum(SB), NOSPLIT, $0-108
 	VBROADCASTSS keep+56(FP), Z9
 	VBROADCASTSS onGrad+96(FP), Z10
 	VBROADCASTSS onMean+100(FP), Z11
-	VBROADCASTSS constants<>+184(SB), Z12
+	VBROADCASTSS constants<>+208(SB), Z12
 	XORQ         BX, BX
 	MOVQ         w_len+8(FP), SI
-	VBROADCASTSS constants<>+188(SB), Z0
-	VBROADCASTSS constants<>+188(SB), Z1
+	VBROADCASTSS constants<>+212(SB), Z0
+	VBROADCASTSS constants<>+212(SB), Z1
 	CMPQ         SI, $0x20
 	JL           rest
 
@@ -13496,7 +15084,7 @@ tail:
 	VMINPS       Z12, Z14, Z14
 	VMOVUPS      Z15, K1, (DX)(BX*4)
 	VMOVUPS      Z13, K1, (AX)(BX*4)
-	VBROADCASTSS constants<>+188(SB), Z13
+	VBROADCASTSS constants<>+212(SB), Z13
 	VMOVAPS      Z14, K1, Z13
 	VMAXPS       Z0, Z13, Z0
 	ADDQ         $0x10, BX
@@ -13531,8 +15119,8 @@ TEXT ·avx2UpdateMomentum(SB), NOSPLIT, $0-108
 	VBROADCASTSS constants<>+32(SB), Y7
 	XORQ         BX, BX
 	MOVQ         w_len+8(FP), SI
-	VBROADCASTSS constants<>+188(SB), Y1
-	VBROADCASTSS constants<>+188(SB), Y2
+	VBROADCASTSS constants<>+212(SB), Y1
+	VBROADCASTSS constants<>+212(SB), Y2
 	CMPQ         SI, $0x10
 	JL           rest
 
@@ -13561,7 +15149,7 @@ whole:
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y9, Y11, Y8, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMOVUPS      Y10, (DX)(BX*4)
 	VMOVUPS      Y8, (AX)(BX*4)
@@ -13590,7 +15178,7 @@ whole:
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y9, Y11, Y8, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMOVUPS      Y10, 32(DX)(BX*4)
 	VMOVUPS      Y8, 32(AX)(BX*4)
@@ -13632,11 +15220,11 @@ tail:
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y9, Y11, Y8, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMASKMOVPS   Y10, Y0, (DX)(BX*4)
 	VMASKMOVPS   Y8, Y0, (AX)(BX*4)
-	VBROADCASTSS constants<>+188(SB), Y8
+	VBROADCASTSS constants<>+212(SB), Y8
 	VBLENDVPS    Y0, Y9, Y8, Y8
 	VMAXPS       Y1, Y8, Y1
 	ADDQ         $0x08, BX
@@ -13669,11 +15257,11 @@ tail:
 	VBROADCASTSS constants<>+0(SB), Y11
 	VBLENDVPS    Y9, Y11, Y8, Y8
 	VANDPS       Y7, Y8, Y9
-	VBROADCASTSS constants<>+184(SB), Y11
+	VBROADCASTSS constants<>+208(SB), Y11
 	VMINPS       Y11, Y9, Y9
 	VMASKMOVPS   Y10, Y0, (DX)(BX*4)
 	VMASKMOVPS   Y8, Y0, (AX)(BX*4)
-	VBROADCASTSS constants<>+188(SB), Y8
+	VBROADCASTSS constants<>+212(SB), Y8
 	VBLENDVPS    Y0, Y9, Y8, Y8
 	VMAXPS       Y2, Y8, Y2
 	ADDQ         $0x08, BX
@@ -13705,11 +15293,11 @@ TEXT ·avx512UpdatePlain(SB), NOSPLIT, $0-68
 	VBROADCASTSS constants<>+32(SB), Z6
 	VBROADCASTSS constants<>+92(SB), Z7
 	VBROADCASTSS constants<>+0(SB), Z8
-	VBROADCASTSS constants<>+184(SB), Z9
+	VBROADCASTSS constants<>+208(SB), Z9
 	XORQ         DX, DX
 	MOVQ         w_len+8(FP), BX
-	VBROADCASTSS constants<>+188(SB), Z0
-	VBROADCASTSS constants<>+188(SB), Z1
+	VBROADCASTSS constants<>+212(SB), Z0
+	VBROADCASTSS constants<>+212(SB), Z1
 	CMPQ         BX, $0x20
 	JL           rest
 
@@ -13765,7 +15353,7 @@ tail:
 	VANDPS       Z6, Z10, Z11
 	VMINPS       Z9, Z11, Z11
 	VMOVUPS      Z10, K1, (AX)(DX*4)
-	VBROADCASTSS constants<>+188(SB), Z10
+	VBROADCASTSS constants<>+212(SB), Z10
 	VMOVAPS      Z11, K1, Z10
 	VMAXPS       Z0, Z10, Z0
 	ADDQ         $0x10, DX
@@ -13801,8 +15389,8 @@ TEXT ·avx2UpdatePlain(SB), NOSPLIT, $0-68
 	VBROADCASTSS constants<>+0(SB), Y9
 	XORQ         DX, DX
 	MOVQ         w_len+8(FP), BX
-	VBROADCASTSS constants<>+188(SB), Y1
-	VBROADCASTSS constants<>+188(SB), Y2
+	VBROADCASTSS constants<>+212(SB), Y1
+	VBROADCASTSS constants<>+212(SB), Y2
 	CMPQ         BX, $0x10
 	JL           rest
 
@@ -13817,7 +15405,7 @@ whole:
 	VCMPPS       $0x11, Y8, Y11, Y11
 	VBLENDVPS    Y11, Y9, Y10, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+184(SB), Y12
+	VBROADCASTSS constants<>+208(SB), Y12
 	VMINPS       Y12, Y11, Y11
 	VMOVUPS      Y10, (AX)(DX*4)
 	VMAXPS       Y1, Y11, Y1
@@ -13831,7 +15419,7 @@ whole:
 	VCMPPS       $0x11, Y8, Y11, Y11
 	VBLENDVPS    Y11, Y9, Y10, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+184(SB), Y12
+	VBROADCASTSS constants<>+208(SB), Y12
 	VMINPS       Y12, Y11, Y11
 	VMOVUPS      Y10, 32(AX)(DX*4)
 	VMAXPS       Y2, Y11, Y2
@@ -13858,10 +15446,10 @@ tail:
 	VCMPPS       $0x11, Y8, Y11, Y11
 	VBLENDVPS    Y11, Y9, Y10, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+184(SB), Y12
+	VBROADCASTSS constants<>+208(SB), Y12
 	VMINPS       Y12, Y11, Y11
 	VMASKMOVPS   Y10, Y0, (AX)(DX*4)
-	VBROADCASTSS constants<>+188(SB), Y10
+	VBROADCASTSS constants<>+212(SB), Y10
 	VBLENDVPS    Y0, Y11, Y10, Y10
 	VMAXPS       Y1, Y10, Y1
 	ADDQ         $0x08, DX
@@ -13880,10 +15468,10 @@ tail:
 	VCMPPS       $0x11, Y8, Y11, Y11
 	VBLENDVPS    Y11, Y9, Y10, Y10
 	VANDPS       Y7, Y10, Y11
-	VBROADCASTSS constants<>+184(SB), Y12
+	VBROADCASTSS constants<>+208(SB), Y12
 	VMINPS       Y12, Y11, Y11
 	VMASKMOVPS   Y10, Y0, (AX)(DX*4)
-	VBROADCASTSS constants<>+188(SB), Y10
+	VBROADCASTSS constants<>+212(SB), Y10
 	VBLENDVPS    Y0, Y11, Y10, Y10
 	VMAXPS       Y2, Y10, Y2
 	ADDQ         $0x08, DX

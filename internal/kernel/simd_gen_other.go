@@ -36,12 +36,36 @@ func dispatchAttentionGrad(scores, grad, logSumExp, mean []float32, width int) {
 	portableAttentionGrad(scores, grad, logSumExp, mean, width)
 }
 
+func dispatchAward(dst, winner, grad []float32, tap float32) {
+	portableAward(dst, winner, grad, tap)
+}
+
 func dispatchBlend(dst []float32, a, b float32, x []float32) {
 	portableBlend(dst, a, b, x)
 }
 
 func dispatchBlendSquare(dst []float32, a, b float32, x []float32) {
 	portableBlendSquare(dst, a, b, x)
+}
+
+func dispatchChallenge(best, winner, x []float32, tap float32) {
+	portableChallenge(best, winner, x, tap)
+}
+
+func dispatchChannelNorm(dst, x, mean, gain, bias []float32, width int) {
+	portableChannelNorm(dst, x, mean, gain, bias, width)
+}
+
+func dispatchChannelNormGrad(grad, x, mean, gain, tilt, level []float32, width int) {
+	portableChannelNormGrad(grad, x, mean, gain, tilt, level, width)
+}
+
+func dispatchChannelSpread(total, x, mean []float32, width int) {
+	portableChannelSpread(total, x, mean, width)
+}
+
+func dispatchChannelSums(level, tilt, grad, x, mean []float32, width int) {
+	portableChannelSums(level, tilt, grad, x, mean, width)
 }
 
 func dispatchClamp(dst []float32, lo, hi float32) {
@@ -54,6 +78,10 @@ func dispatchDiv(dst, x []float32) {
 
 func dispatchDot(x, y []float32) float64 {
 	return portableDot(x, y)
+}
+
+func dispatchDropout(dst, x, counter, first, second []float32, rate, scale float32, width int) {
+	portableDropout(dst, x, counter, first, second, rate, scale, width)
 }
 
 func dispatchELU(y, slope, x []float32, above, below float32) {
@@ -70,6 +98,14 @@ func dispatchExp(dst, x []float32) {
 
 func dispatchFill(dst []float32, a float32) {
 	portableFill(dst, a)
+}
+
+func dispatchFillColumns(dst, x []float32, width int) {
+	portableFillColumns(dst, x, width)
+}
+
+func dispatchFillRows(dst, x []float32, width int) {
+	portableFillRows(dst, x, width)
 }
 
 func dispatchFlush(dst []float32) {

@@ -168,6 +168,20 @@ func portableAttentionGrad(scores, grad, logSumExp, mean []float32, width int) {
 }
 
 //go:noinline
+func portableAward(dst, winner, grad []float32, tap float32) {
+	c1_ := constant(0x00000000) // 0
+	winner = winner[:len(dst)]
+	grad = grad[:len(dst)]
+	for i_ := range dst {
+		v0_ := winner[i_]
+		v1_ := v0_ == tap
+		v2_ := grad[i_]
+		v3_ := pick(v1_, v2_, c1_)
+		dst[i_] = v3_
+	}
+}
+
+//go:noinline
 func portableBlend(dst []float32, a, b float32, x []float32) {
 	c2_ := int32(0x7fffffff)
 	c3_ := constant(0x00800000) // 1.1754944e-38
@@ -209,6 +223,101 @@ func portableBlendSquare(dst []float32, a, b float32, x []float32) {
 }
 
 //go:noinline
+func portableChallenge(best, winner, x []float32, tap float32) {
+	winner = winner[:len(best)]
+	x = x[:len(best)]
+	for i_ := range best {
+		v0_ := x[i_]
+		v1_ := v0_ == v0_
+		v2_ := best[i_]
+		v3_ := v2_ < v0_
+		v4_ := pick(v3_, v0_, v2_)
+		v5_ := pick(v1_, v4_, v0_)
+		v6_ := v0_ == v0_
+		v7_ := v2_ < v0_
+		v8_ := winner[i_]
+		v9_ := pick(v7_, tap, v8_)
+		v10_ := pick(v6_, v9_, tap)
+		best[i_] = v5_
+		winner[i_] = v10_
+	}
+}
+
+//go:noinline
+func portableChannelNorm(dst, x, mean, gain, bias []float32, width int) {
+	for row_ := range len(dst) / width {
+		dst := dst[row_*width:][:width]
+		x := x[row_*width:][:width]
+		for i_ := range dst {
+			v0_ := x[i_]
+			v1_ := mean[i_]
+			v2_ := v0_ - v1_
+			v3_ := gain[i_]
+			v4_ := bias[i_]
+			v5_ := FMA32(v2_, v3_, v4_)
+			dst[i_] = v5_
+		}
+	}
+}
+
+//go:noinline
+func portableChannelNormGrad(grad, x, mean, gain, tilt, level []float32, width int) {
+	for row_ := range len(grad) / width {
+		grad := grad[row_*width:][:width]
+		x := x[row_*width:][:width]
+		for i_ := range grad {
+			v0_ := grad[i_]
+			v1_ := gain[i_]
+			v2_ := x[i_]
+			v3_ := mean[i_]
+			v4_ := v2_ - v3_
+			v5_ := tilt[i_]
+			v6_ := level[i_]
+			v7_ := FMA32(v4_, v5_, v6_)
+			v8_ := FMA32(v0_, v1_, v7_)
+			grad[i_] = v8_
+		}
+	}
+}
+
+//go:noinline
+func portableChannelSpread(total, x, mean []float32, width int) {
+	for row_ := range len(x) / width {
+		x := x[row_*width:][:width]
+		for i_ := range x {
+			v0_ := total[i_]
+			v1_ := x[i_]
+			v2_ := mean[i_]
+			v3_ := v1_ - v2_
+			v4_ := float32(v3_ * v3_)
+			v5_ := v0_ + v4_
+			total[i_] = v5_
+		}
+	}
+}
+
+//go:noinline
+func portableChannelSums(level, tilt, grad, x, mean []float32, width int) {
+	for row_ := range len(grad) / width {
+		grad := grad[row_*width:][:width]
+		x := x[row_*width:][:width]
+		for i_ := range grad {
+			v0_ := level[i_]
+			v1_ := grad[i_]
+			v2_ := v0_ + v1_
+			v3_ := tilt[i_]
+			v4_ := x[i_]
+			v5_ := mean[i_]
+			v6_ := v4_ - v5_
+			v7_ := float32(v1_ * v6_)
+			v8_ := v3_ + v7_
+			level[i_] = v2_
+			tilt[i_] = v8_
+		}
+	}
+}
+
+//go:noinline
 func portableClamp(dst []float32, lo, hi float32) {
 	for i_ := range dst {
 		v0_ := dst[i_]
@@ -239,6 +348,59 @@ func portableDot(x, y []float32) float64 {
 		r0_[i_%sumLanes] += float64(v0_) * float64(v1_)
 	}
 	return r0_.total()
+}
+
+//go:noinline
+func portableDropout(dst, x, counter, first, second []float32, rate, scale float32, width int) {
+	c1_ := int32(0xffff)
+	c2_ := int32(-0x7a143595)
+	c3_ := int32(0x7ffff)
+	c4_ := int32(-0x3d4d51cb)
+	c6_ := int32(0x7fffff)
+	c7_ := constant(0x34000000) // 1.1920929e-07
+	c9_ := constant(0x00000000) // 0
+	for row_ := range len(dst) / width {
+		dst := dst[row_*width:][:width]
+		x := x[row_*width:][:width]
+		for i_ := range dst {
+			v0_ := x[i_]
+			v1_ := counter[i_]
+			v2_ := int32(math.Float32bits(v1_))
+			v3_ := int32(math.Float32bits(first[row_]))
+			v4_ := v2_ ^ v3_
+			v5_ := v4_ >> 16
+			v6_ := v5_ & c1_
+			v7_ := v4_ ^ v6_
+			v8_ := v7_ * c2_
+			v9_ := v8_ >> 13
+			v10_ := v9_ & c3_
+			v11_ := v8_ ^ v10_
+			v12_ := v11_ * c4_
+			v13_ := v12_ >> 16
+			v14_ := v13_ & c1_
+			v15_ := v12_ ^ v14_
+			v16_ := int32(math.Float32bits(second[row_]))
+			v17_ := v15_ ^ v16_
+			v18_ := v17_ >> 16
+			v19_ := v18_ & c1_
+			v20_ := v17_ ^ v19_
+			v21_ := v20_ * c2_
+			v22_ := v21_ >> 13
+			v23_ := v22_ & c3_
+			v24_ := v21_ ^ v23_
+			v25_ := v24_ * c4_
+			v26_ := v25_ >> 16
+			v27_ := v26_ & c1_
+			v28_ := v25_ ^ v27_
+			v29_ := v28_ & c6_
+			v30_ := float32(v29_)
+			v31_ := float32(v30_ * c7_)
+			v32_ := v31_ < rate
+			v33_ := pick(v32_, c9_, scale)
+			v34_ := float32(v0_ * v33_)
+			dst[i_] = v34_
+		}
+	}
 }
 
 //go:noinline
@@ -397,6 +559,27 @@ func portableExp(dst, x []float32) {
 func portableFill(dst []float32, a float32) {
 	for i_ := range dst {
 		dst[i_] = a
+	}
+}
+
+//go:noinline
+func portableFillColumns(dst, x []float32, width int) {
+	for row_ := range len(dst) / width {
+		dst := dst[row_*width:][:width]
+		for i_ := range dst {
+			dst[i_] = x[row_]
+		}
+	}
+}
+
+//go:noinline
+func portableFillRows(dst, x []float32, width int) {
+	for row_ := range len(dst) / width {
+		dst := dst[row_*width:][:width]
+		for i_ := range dst {
+			v0_ := x[i_]
+			dst[i_] = v0_
+		}
 	}
 }
 

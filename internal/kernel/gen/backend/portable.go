@@ -28,6 +28,7 @@ var goExpressions = map[vector.Op]string{
 	vector.OpFloat:      "float32(%s)",
 	vector.OpAddInt:     "%s + %s",
 	vector.OpSubInt:     "%s - %s",
+	vector.OpMulInt:     "%s * %s",
 	vector.OpAnd:        "%s & %s",
 	vector.OpXor:        "%s ^ %s",
 	vector.OpShiftLeft:  "%s << %d",

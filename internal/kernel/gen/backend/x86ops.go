@@ -19,6 +19,7 @@ var x86Instructions = map[vector.Op]func(*build.Context, ...operand.Op){
 	vector.OpFloat:      (*build.Context).VCVTDQ2PS,
 	vector.OpAddInt:     (*build.Context).VPADDD,
 	vector.OpSubInt:     (*build.Context).VPSUBD,
+	vector.OpMulInt:     (*build.Context).VPMULLD,
 	vector.OpAnd:        (*build.Context).VANDPS,
 	vector.OpXor:        (*build.Context).VXORPS,
 	vector.OpShiftLeft:  (*build.Context).VPSLLD,

@@ -50,6 +50,7 @@ const (
 	OpFloat
 	OpAddInt
 	OpSubInt
+	OpMulInt
 	OpAnd
 	OpXor
 	OpShiftLeft
@@ -126,6 +127,9 @@ func AddInt(a, b Int) Int { return Int{apply(OpAddInt, a.node, b.node)} }
 
 // SubInt is a - b, wrapping round.
 func SubInt(a, b Int) Int { return Int{apply(OpSubInt, a.node, b.node)} }
+
+// MulInt is a * b, wrapping round.
+func MulInt(a, b Int) Int { return Int{apply(OpMulInt, a.node, b.node)} }
 
 // And is a & b.
 func And(a, b Int) Int { return Int{apply(OpAnd, a.node, b.node)} }
