@@ -88,6 +88,9 @@ func cacheError(err error) error {
 	return fmt.Errorf("cannot write to the data cache: %w; set LOCKSTEP_CACHE to a writable folder with room", err)
 }
 
+// Dir returns the folder that OpenCache takes to open this cache again.
+func (c *Cache) Dir() string { return filepath.Dir(c.dir) }
+
 // Has reports whether the cache holds a sound entry with the id.
 func (c *Cache) Has(id string) bool {
 	_, err := c.Path(id)

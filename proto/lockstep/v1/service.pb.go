@@ -9,6 +9,7 @@ package lockstepv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -70,7 +71,99 @@ func (x SteerRequest_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SteerRequest_Action.Descriptor instead.
 func (SteerRequest_Action) EnumDescriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{1, 0}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{3, 0}
+}
+
+// GreetRequest asks whether a coordinator leads.
+type GreetRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GreetRequest) Reset() {
+	*x = GreetRequest{}
+	mi := &file_lockstep_v1_service_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GreetRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GreetRequest) ProtoMessage() {}
+
+func (x *GreetRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_service_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GreetRequest.ProtoReflect.Descriptor instead.
+func (*GreetRequest) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{0}
+}
+
+// Welcome is what a caller must know of the leader.
+type Welcome struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A worker and its leader take each other for dead after this much silence.
+	DeadAfter *durationpb.Duration `protobuf:"bytes,1,opt,name=dead_after,json=deadAfter,proto3" json:"dead_after,omitempty"`
+	// Workers may join from other machines.
+	Public        bool `protobuf:"varint,2,opt,name=public,proto3" json:"public,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Welcome) Reset() {
+	*x = Welcome{}
+	mi := &file_lockstep_v1_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Welcome) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Welcome) ProtoMessage() {}
+
+func (x *Welcome) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
+func (*Welcome) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Welcome) GetDeadAfter() *durationpb.Duration {
+	if x != nil {
+		return x.DeadAfter
+	}
+	return nil
+}
+
+func (x *Welcome) GetPublic() bool {
+	if x != nil {
+		return x.Public
+	}
+	return false
 }
 
 // SubmitRequest starts a job, or resumes the one of the same name.
@@ -89,7 +182,7 @@ type SubmitRequest struct {
 
 func (x *SubmitRequest) Reset() {
 	*x = SubmitRequest{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[0]
+	mi := &file_lockstep_v1_service_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -101,7 +194,7 @@ func (x *SubmitRequest) String() string {
 func (*SubmitRequest) ProtoMessage() {}
 
 func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[0]
+	mi := &file_lockstep_v1_service_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -114,7 +207,7 @@ func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
 func (*SubmitRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{0}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SubmitRequest) GetSpec() string {
@@ -156,7 +249,7 @@ type SteerRequest struct {
 
 func (x *SteerRequest) Reset() {
 	*x = SteerRequest{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[1]
+	mi := &file_lockstep_v1_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -168,7 +261,7 @@ func (x *SteerRequest) String() string {
 func (*SteerRequest) ProtoMessage() {}
 
 func (x *SteerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[1]
+	mi := &file_lockstep_v1_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -181,7 +274,7 @@ func (x *SteerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerRequest.ProtoReflect.Descriptor instead.
 func (*SteerRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{1}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SteerRequest) GetJob() string {
@@ -208,7 +301,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[2]
+	mi := &file_lockstep_v1_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -220,7 +313,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[2]
+	mi := &file_lockstep_v1_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -233,7 +326,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{2}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *StatusRequest) GetJob() string {
@@ -256,7 +349,7 @@ type ClusterStatus struct {
 
 func (x *ClusterStatus) Reset() {
 	*x = ClusterStatus{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[3]
+	mi := &file_lockstep_v1_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -268,7 +361,7 @@ func (x *ClusterStatus) String() string {
 func (*ClusterStatus) ProtoMessage() {}
 
 func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[3]
+	mi := &file_lockstep_v1_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -281,7 +374,7 @@ func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatus.ProtoReflect.Descriptor instead.
 func (*ClusterStatus) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{3}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ClusterStatus) GetLeader() string {
@@ -330,7 +423,7 @@ type JobStatus struct {
 
 func (x *JobStatus) Reset() {
 	*x = JobStatus{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[4]
+	mi := &file_lockstep_v1_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -342,7 +435,7 @@ func (x *JobStatus) String() string {
 func (*JobStatus) ProtoMessage() {}
 
 func (x *JobStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[4]
+	mi := &file_lockstep_v1_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -355,7 +448,7 @@ func (x *JobStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStatus.ProtoReflect.Descriptor instead.
 func (*JobStatus) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{4}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *JobStatus) GetName() string {
@@ -457,7 +550,7 @@ type MemberStatus struct {
 	Pid     int32                  `protobuf:"varint,3,opt,name=pid,proto3" json:"pid,omitempty"`
 	Address string                 `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	Threads int32                  `protobuf:"varint,5,opt,name=threads,proto3" json:"threads,omitempty"`
-	// One of idle, preparing, unfit, spare, training, benched, leaving and absent.
+	// One of idle, preparing, spare, training, benched, leaving and absent.
 	State         string `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
 	Job           string `protobuf:"bytes,7,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -466,7 +559,7 @@ type MemberStatus struct {
 
 func (x *MemberStatus) Reset() {
 	*x = MemberStatus{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[5]
+	mi := &file_lockstep_v1_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -478,7 +571,7 @@ func (x *MemberStatus) String() string {
 func (*MemberStatus) ProtoMessage() {}
 
 func (x *MemberStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[5]
+	mi := &file_lockstep_v1_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -491,7 +584,7 @@ func (x *MemberStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberStatus.ProtoReflect.Descriptor instead.
 func (*MemberStatus) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{5}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *MemberStatus) GetId() string {
@@ -556,7 +649,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[6]
+	mi := &file_lockstep_v1_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +661,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[6]
+	mi := &file_lockstep_v1_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,7 +674,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{6}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WatchRequest) GetJob() string {
@@ -605,7 +698,7 @@ func (x *WatchRequest) GetSequence() int64 {
 	return 0
 }
 
-// Sighting is an event and its place in the leader's feed. With no event, it is a heartbeat.
+// Sighting is an event and its place in the leader's feed.
 type Sighting struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Feed          string                 `protobuf:"bytes,1,opt,name=feed,proto3" json:"feed,omitempty"`
@@ -617,7 +710,7 @@ type Sighting struct {
 
 func (x *Sighting) Reset() {
 	*x = Sighting{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[7]
+	mi := &file_lockstep_v1_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -629,7 +722,7 @@ func (x *Sighting) String() string {
 func (*Sighting) ProtoMessage() {}
 
 func (x *Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[7]
+	mi := &file_lockstep_v1_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -642,7 +735,7 @@ func (x *Sighting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
 func (*Sighting) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{7}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Sighting) GetFeed() string {
@@ -680,7 +773,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[8]
+	mi := &file_lockstep_v1_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -692,7 +785,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[8]
+	mi := &file_lockstep_v1_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -705,7 +798,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{8}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *File) GetKind() isFile_Kind {
@@ -763,7 +856,7 @@ type CheckpointFile struct {
 
 func (x *CheckpointFile) Reset() {
 	*x = CheckpointFile{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[9]
+	mi := &file_lockstep_v1_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -775,7 +868,7 @@ func (x *CheckpointFile) String() string {
 func (*CheckpointFile) ProtoMessage() {}
 
 func (x *CheckpointFile) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[9]
+	mi := &file_lockstep_v1_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -788,7 +881,7 @@ func (x *CheckpointFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointFile.ProtoReflect.Descriptor instead.
 func (*CheckpointFile) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{9}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CheckpointFile) GetJob() string {
@@ -823,7 +916,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[10]
+	mi := &file_lockstep_v1_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +928,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[10]
+	mi := &file_lockstep_v1_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +941,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{10}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Chunk) GetFile() *File {
@@ -875,7 +968,7 @@ type HasFileReply struct {
 
 func (x *HasFileReply) Reset() {
 	*x = HasFileReply{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[11]
+	mi := &file_lockstep_v1_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +980,7 @@ func (x *HasFileReply) String() string {
 func (*HasFileReply) ProtoMessage() {}
 
 func (x *HasFileReply) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[11]
+	mi := &file_lockstep_v1_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +993,7 @@ func (x *HasFileReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HasFileReply.ProtoReflect.Descriptor instead.
 func (*HasFileReply) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{11}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *HasFileReply) GetPresent() bool {
@@ -919,7 +1012,7 @@ type UploadReply struct {
 
 func (x *UploadReply) Reset() {
 	*x = UploadReply{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[12]
+	mi := &file_lockstep_v1_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1024,7 @@ func (x *UploadReply) String() string {
 func (*UploadReply) ProtoMessage() {}
 
 func (x *UploadReply) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[12]
+	mi := &file_lockstep_v1_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,14 +1037,19 @@ func (x *UploadReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadReply.ProtoReflect.Descriptor instead.
 func (*UploadReply) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{12}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{14}
 }
 
 var File_lockstep_v1_service_proto protoreflect.FileDescriptor
 
 const file_lockstep_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x19lockstep/v1/service.proto\x12\vlockstep.v1\x1a\x18lockstep/v1/events.proto\x1a\x19lockstep/v1/records.proto\x1a\x19lockstep/v1/session.proto\"~\n" +
+	"\x19lockstep/v1/service.proto\x12\vlockstep.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x18lockstep/v1/events.proto\x1a\x19lockstep/v1/records.proto\x1a\x19lockstep/v1/session.proto\"\x0e\n" +
+	"\fGreetRequest\"[\n" +
+	"\aWelcome\x128\n" +
+	"\n" +
+	"dead_after\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\tdeadAfter\x12\x16\n" +
+	"\x06public\x18\x02 \x01(\bR\x06public\"~\n" +
 	"\rSubmitRequest\x12\x12\n" +
 	"\x04spec\x18\x01 \x01(\tR\x04spec\x12\x14\n" +
 	"\x05fresh\x18\x02 \x01(\bR\x05fresh\x12\x1e\n" +
@@ -1024,8 +1122,9 @@ const file_lockstep_v1_service_proto_rawDesc = "" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"(\n" +
 	"\fHasFileReply\x12\x18\n" +
 	"\apresent\x18\x01 \x01(\bR\apresent\"\r\n" +
-	"\vUploadReply2\xe6\x03\n" +
-	"\vCoordinator\x126\n" +
+	"\vUploadReply2\xa0\x04\n" +
+	"\vCoordinator\x128\n" +
+	"\x05Greet\x12\x19.lockstep.v1.GreetRequest\x1a\x14.lockstep.v1.Welcome\x126\n" +
 	"\aSession\x12\x13.lockstep.v1.Report\x1a\x12.lockstep.v1.Order(\x010\x01\x12<\n" +
 	"\x06Submit\x12\x1a.lockstep.v1.SubmitRequest\x1a\x16.lockstep.v1.JobStatus\x12:\n" +
 	"\x05Steer\x12\x19.lockstep.v1.SteerRequest\x1a\x16.lockstep.v1.JobStatus\x12@\n" +
@@ -1048,62 +1147,68 @@ func file_lockstep_v1_service_proto_rawDescGZIP() []byte {
 }
 
 var file_lockstep_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lockstep_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_lockstep_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_lockstep_v1_service_proto_goTypes = []any{
-	(SteerRequest_Action)(0), // 0: lockstep.v1.SteerRequest.Action
-	(*SubmitRequest)(nil),    // 1: lockstep.v1.SubmitRequest
-	(*SteerRequest)(nil),     // 2: lockstep.v1.SteerRequest
-	(*StatusRequest)(nil),    // 3: lockstep.v1.StatusRequest
-	(*ClusterStatus)(nil),    // 4: lockstep.v1.ClusterStatus
-	(*JobStatus)(nil),        // 5: lockstep.v1.JobStatus
-	(*MemberStatus)(nil),     // 6: lockstep.v1.MemberStatus
-	(*WatchRequest)(nil),     // 7: lockstep.v1.WatchRequest
-	(*Sighting)(nil),         // 8: lockstep.v1.Sighting
-	(*File)(nil),             // 9: lockstep.v1.File
-	(*CheckpointFile)(nil),   // 10: lockstep.v1.CheckpointFile
-	(*Chunk)(nil),            // 11: lockstep.v1.Chunk
-	(*HasFileReply)(nil),     // 12: lockstep.v1.HasFileReply
-	(*UploadReply)(nil),      // 13: lockstep.v1.UploadReply
-	(*Seat)(nil),             // 14: lockstep.v1.Seat
-	(*CheckpointEvent)(nil),  // 15: lockstep.v1.CheckpointEvent
-	(*Result)(nil),           // 16: lockstep.v1.Result
-	(*Event)(nil),            // 17: lockstep.v1.Event
-	(*Replica)(nil),          // 18: lockstep.v1.Replica
-	(*Report)(nil),           // 19: lockstep.v1.Report
-	(*Order)(nil),            // 20: lockstep.v1.Order
+	(SteerRequest_Action)(0),    // 0: lockstep.v1.SteerRequest.Action
+	(*GreetRequest)(nil),        // 1: lockstep.v1.GreetRequest
+	(*Welcome)(nil),             // 2: lockstep.v1.Welcome
+	(*SubmitRequest)(nil),       // 3: lockstep.v1.SubmitRequest
+	(*SteerRequest)(nil),        // 4: lockstep.v1.SteerRequest
+	(*StatusRequest)(nil),       // 5: lockstep.v1.StatusRequest
+	(*ClusterStatus)(nil),       // 6: lockstep.v1.ClusterStatus
+	(*JobStatus)(nil),           // 7: lockstep.v1.JobStatus
+	(*MemberStatus)(nil),        // 8: lockstep.v1.MemberStatus
+	(*WatchRequest)(nil),        // 9: lockstep.v1.WatchRequest
+	(*Sighting)(nil),            // 10: lockstep.v1.Sighting
+	(*File)(nil),                // 11: lockstep.v1.File
+	(*CheckpointFile)(nil),      // 12: lockstep.v1.CheckpointFile
+	(*Chunk)(nil),               // 13: lockstep.v1.Chunk
+	(*HasFileReply)(nil),        // 14: lockstep.v1.HasFileReply
+	(*UploadReply)(nil),         // 15: lockstep.v1.UploadReply
+	(*durationpb.Duration)(nil), // 16: google.protobuf.Duration
+	(*Seat)(nil),                // 17: lockstep.v1.Seat
+	(*CheckpointEvent)(nil),     // 18: lockstep.v1.CheckpointEvent
+	(*Result)(nil),              // 19: lockstep.v1.Result
+	(*Event)(nil),               // 20: lockstep.v1.Event
+	(*Replica)(nil),             // 21: lockstep.v1.Replica
+	(*Report)(nil),              // 22: lockstep.v1.Report
+	(*Order)(nil),               // 23: lockstep.v1.Order
 }
 var file_lockstep_v1_service_proto_depIdxs = []int32{
-	0,  // 0: lockstep.v1.SteerRequest.action:type_name -> lockstep.v1.SteerRequest.Action
-	5,  // 1: lockstep.v1.ClusterStatus.jobs:type_name -> lockstep.v1.JobStatus
-	6,  // 2: lockstep.v1.ClusterStatus.members:type_name -> lockstep.v1.MemberStatus
-	14, // 3: lockstep.v1.JobStatus.workers:type_name -> lockstep.v1.Seat
-	15, // 4: lockstep.v1.JobStatus.checkpoint:type_name -> lockstep.v1.CheckpointEvent
-	16, // 5: lockstep.v1.JobStatus.result:type_name -> lockstep.v1.Result
-	17, // 6: lockstep.v1.Sighting.event:type_name -> lockstep.v1.Event
-	10, // 7: lockstep.v1.File.checkpoint:type_name -> lockstep.v1.CheckpointFile
-	18, // 8: lockstep.v1.CheckpointFile.replica:type_name -> lockstep.v1.Replica
-	9,  // 9: lockstep.v1.Chunk.file:type_name -> lockstep.v1.File
-	19, // 10: lockstep.v1.Coordinator.Session:input_type -> lockstep.v1.Report
-	1,  // 11: lockstep.v1.Coordinator.Submit:input_type -> lockstep.v1.SubmitRequest
-	2,  // 12: lockstep.v1.Coordinator.Steer:input_type -> lockstep.v1.SteerRequest
-	3,  // 13: lockstep.v1.Coordinator.Status:input_type -> lockstep.v1.StatusRequest
-	7,  // 14: lockstep.v1.Coordinator.Watch:input_type -> lockstep.v1.WatchRequest
-	9,  // 15: lockstep.v1.Coordinator.HasFile:input_type -> lockstep.v1.File
-	11, // 16: lockstep.v1.Coordinator.Upload:input_type -> lockstep.v1.Chunk
-	9,  // 17: lockstep.v1.Coordinator.Download:input_type -> lockstep.v1.File
-	20, // 18: lockstep.v1.Coordinator.Session:output_type -> lockstep.v1.Order
-	5,  // 19: lockstep.v1.Coordinator.Submit:output_type -> lockstep.v1.JobStatus
-	5,  // 20: lockstep.v1.Coordinator.Steer:output_type -> lockstep.v1.JobStatus
-	4,  // 21: lockstep.v1.Coordinator.Status:output_type -> lockstep.v1.ClusterStatus
-	8,  // 22: lockstep.v1.Coordinator.Watch:output_type -> lockstep.v1.Sighting
-	12, // 23: lockstep.v1.Coordinator.HasFile:output_type -> lockstep.v1.HasFileReply
-	13, // 24: lockstep.v1.Coordinator.Upload:output_type -> lockstep.v1.UploadReply
-	11, // 25: lockstep.v1.Coordinator.Download:output_type -> lockstep.v1.Chunk
-	18, // [18:26] is the sub-list for method output_type
-	10, // [10:18] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	16, // 0: lockstep.v1.Welcome.dead_after:type_name -> google.protobuf.Duration
+	0,  // 1: lockstep.v1.SteerRequest.action:type_name -> lockstep.v1.SteerRequest.Action
+	7,  // 2: lockstep.v1.ClusterStatus.jobs:type_name -> lockstep.v1.JobStatus
+	8,  // 3: lockstep.v1.ClusterStatus.members:type_name -> lockstep.v1.MemberStatus
+	17, // 4: lockstep.v1.JobStatus.workers:type_name -> lockstep.v1.Seat
+	18, // 5: lockstep.v1.JobStatus.checkpoint:type_name -> lockstep.v1.CheckpointEvent
+	19, // 6: lockstep.v1.JobStatus.result:type_name -> lockstep.v1.Result
+	20, // 7: lockstep.v1.Sighting.event:type_name -> lockstep.v1.Event
+	12, // 8: lockstep.v1.File.checkpoint:type_name -> lockstep.v1.CheckpointFile
+	21, // 9: lockstep.v1.CheckpointFile.replica:type_name -> lockstep.v1.Replica
+	11, // 10: lockstep.v1.Chunk.file:type_name -> lockstep.v1.File
+	1,  // 11: lockstep.v1.Coordinator.Greet:input_type -> lockstep.v1.GreetRequest
+	22, // 12: lockstep.v1.Coordinator.Session:input_type -> lockstep.v1.Report
+	3,  // 13: lockstep.v1.Coordinator.Submit:input_type -> lockstep.v1.SubmitRequest
+	4,  // 14: lockstep.v1.Coordinator.Steer:input_type -> lockstep.v1.SteerRequest
+	5,  // 15: lockstep.v1.Coordinator.Status:input_type -> lockstep.v1.StatusRequest
+	9,  // 16: lockstep.v1.Coordinator.Watch:input_type -> lockstep.v1.WatchRequest
+	11, // 17: lockstep.v1.Coordinator.HasFile:input_type -> lockstep.v1.File
+	13, // 18: lockstep.v1.Coordinator.Upload:input_type -> lockstep.v1.Chunk
+	11, // 19: lockstep.v1.Coordinator.Download:input_type -> lockstep.v1.File
+	2,  // 20: lockstep.v1.Coordinator.Greet:output_type -> lockstep.v1.Welcome
+	23, // 21: lockstep.v1.Coordinator.Session:output_type -> lockstep.v1.Order
+	7,  // 22: lockstep.v1.Coordinator.Submit:output_type -> lockstep.v1.JobStatus
+	7,  // 23: lockstep.v1.Coordinator.Steer:output_type -> lockstep.v1.JobStatus
+	6,  // 24: lockstep.v1.Coordinator.Status:output_type -> lockstep.v1.ClusterStatus
+	10, // 25: lockstep.v1.Coordinator.Watch:output_type -> lockstep.v1.Sighting
+	14, // 26: lockstep.v1.Coordinator.HasFile:output_type -> lockstep.v1.HasFileReply
+	15, // 27: lockstep.v1.Coordinator.Upload:output_type -> lockstep.v1.UploadReply
+	13, // 28: lockstep.v1.Coordinator.Download:output_type -> lockstep.v1.Chunk
+	20, // [20:29] is the sub-list for method output_type
+	11, // [11:20] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_lockstep_v1_service_proto_init() }
@@ -1114,8 +1219,8 @@ func file_lockstep_v1_service_proto_init() {
 	file_lockstep_v1_events_proto_init()
 	file_lockstep_v1_records_proto_init()
 	file_lockstep_v1_session_proto_init()
-	file_lockstep_v1_service_proto_msgTypes[0].OneofWrappers = []any{}
-	file_lockstep_v1_service_proto_msgTypes[8].OneofWrappers = []any{
+	file_lockstep_v1_service_proto_msgTypes[2].OneofWrappers = []any{}
+	file_lockstep_v1_service_proto_msgTypes[10].OneofWrappers = []any{
 		(*File_Content)(nil),
 		(*File_Checkpoint)(nil),
 	}
@@ -1125,7 +1230,7 @@ func file_lockstep_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockstep_v1_service_proto_rawDesc), len(file_lockstep_v1_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

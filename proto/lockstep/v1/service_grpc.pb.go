@@ -19,6 +19,7 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
+	Coordinator_Greet_FullMethodName    = "/lockstep.v1.Coordinator/Greet"
 	Coordinator_Session_FullMethodName  = "/lockstep.v1.Coordinator/Session"
 	Coordinator_Submit_FullMethodName   = "/lockstep.v1.Coordinator/Submit"
 	Coordinator_Steer_FullMethodName    = "/lockstep.v1.Coordinator/Steer"
@@ -36,6 +37,8 @@ const (
 // Coordinator is served to holders of the cluster token. One that is not the
 // leader answers UNAVAILABLE, and the caller tries the next.
 type CoordinatorClient interface {
+	// Greet succeeds on the leader alone.
+	Greet(ctx context.Context, in *GreetRequest, opts ...grpc.CallOption) (*Welcome, error)
 	// Session is a worker's one stream. Its end means the worker's death.
 	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Report, Order], error)
 	Submit(ctx context.Context, in *SubmitRequest, opts ...grpc.CallOption) (*JobStatus, error)
@@ -56,6 +59,16 @@ type coordinatorClient struct {
 
 func NewCoordinatorClient(cc grpc.ClientConnInterface) CoordinatorClient {
 	return &coordinatorClient{cc}
+}
+
+func (c *coordinatorClient) Greet(ctx context.Context, in *GreetRequest, opts ...grpc.CallOption) (*Welcome, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Welcome)
+	err := c.cc.Invoke(ctx, Coordinator_Greet_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
 }
 
 func (c *coordinatorClient) Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Report, Order], error) {
@@ -169,6 +182,8 @@ type Coordinator_DownloadClient = grpc.ServerStreamingClient[Chunk]
 // Coordinator is served to holders of the cluster token. One that is not the
 // leader answers UNAVAILABLE, and the caller tries the next.
 type CoordinatorServer interface {
+	// Greet succeeds on the leader alone.
+	Greet(context.Context, *GreetRequest) (*Welcome, error)
 	// Session is a worker's one stream. Its end means the worker's death.
 	Session(grpc.BidiStreamingServer[Report, Order]) error
 	Submit(context.Context, *SubmitRequest) (*JobStatus, error)
@@ -191,6 +206,9 @@ type CoordinatorServer interface {
 // pointer dereference when methods are called.
 type UnimplementedCoordinatorServer struct{}
 
+func (UnimplementedCoordinatorServer) Greet(context.Context, *GreetRequest) (*Welcome, error) {
+	return nil, status.Error(codes.Unimplemented, "method Greet not implemented")
+}
 func (UnimplementedCoordinatorServer) Session(grpc.BidiStreamingServer[Report, Order]) error {
 	return status.Error(codes.Unimplemented, "method Session not implemented")
 }
@@ -234,6 +252,24 @@ func RegisterCoordinatorServer(s grpc.ServiceRegistrar, srv CoordinatorServer) {
 		t.testEmbeddedByValue()
 	}
 	s.RegisterService(&Coordinator_ServiceDesc, srv)
+}
+
+func _Coordinator_Greet_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GreetRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CoordinatorServer).Greet(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Coordinator_Greet_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CoordinatorServer).Greet(ctx, req.(*GreetRequest))
+	}
+	return interceptor(ctx, in, info, handler)
 }
 
 func _Coordinator_Session_Handler(srv interface{}, stream grpc.ServerStream) error {
@@ -351,6 +387,10 @@ var Coordinator_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "lockstep.v1.Coordinator",
 	HandlerType: (*CoordinatorServer)(nil),
 	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Greet",
+			Handler:    _Coordinator_Greet_Handler,
+		},
 		{
 			MethodName: "Submit",
 			Handler:    _Coordinator_Submit_Handler,

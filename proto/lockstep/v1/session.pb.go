@@ -880,7 +880,6 @@ type Order struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
 	//
-	//	*Order_Welcome
 	//	*Order_Prepare
 	//	*Order_Form
 	//	*Order_Halt
@@ -924,15 +923,6 @@ func (*Order) Descriptor() ([]byte, []int) {
 func (x *Order) GetKind() isOrder_Kind {
 	if x != nil {
 		return x.Kind
-	}
-	return nil
-}
-
-func (x *Order) GetWelcome() *Welcome {
-	if x != nil {
-		if x, ok := x.Kind.(*Order_Welcome); ok {
-			return x.Welcome
-		}
 	}
 	return nil
 }
@@ -986,32 +976,26 @@ type isOrder_Kind interface {
 	isOrder_Kind()
 }
 
-type Order_Welcome struct {
-	Welcome *Welcome `protobuf:"bytes,1,opt,name=welcome,proto3,oneof"`
-}
-
 type Order_Prepare struct {
-	Prepare *Prepare `protobuf:"bytes,2,opt,name=prepare,proto3,oneof"`
+	Prepare *Prepare `protobuf:"bytes,1,opt,name=prepare,proto3,oneof"`
 }
 
 type Order_Form struct {
-	Form *Form `protobuf:"bytes,3,opt,name=form,proto3,oneof"`
+	Form *Form `protobuf:"bytes,2,opt,name=form,proto3,oneof"`
 }
 
 type Order_Halt struct {
-	Halt *Halt `protobuf:"bytes,4,opt,name=halt,proto3,oneof"`
+	Halt *Halt `protobuf:"bytes,3,opt,name=halt,proto3,oneof"`
 }
 
 type Order_Agreed struct {
 	// All members voted alike, so the ring's first member uploads its snapshots up to this one.
-	Agreed *Vote `protobuf:"bytes,5,opt,name=agreed,proto3,oneof"`
+	Agreed *Vote `protobuf:"bytes,4,opt,name=agreed,proto3,oneof"`
 }
 
 type Order_Dismiss struct {
-	Dismiss *Dismiss `protobuf:"bytes,6,opt,name=dismiss,proto3,oneof"`
+	Dismiss *Dismiss `protobuf:"bytes,5,opt,name=dismiss,proto3,oneof"`
 }
-
-func (*Order_Welcome) isOrder_Kind() {}
 
 func (*Order_Prepare) isOrder_Kind() {}
 
@@ -1022,61 +1006,6 @@ func (*Order_Halt) isOrder_Kind() {}
 func (*Order_Agreed) isOrder_Kind() {}
 
 func (*Order_Dismiss) isOrder_Kind() {}
-
-// Welcome opens the stream.
-type Welcome struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Either side takes the other for dead after this much silence.
-	DeadAfter *durationpb.Duration `protobuf:"bytes,1,opt,name=dead_after,json=deadAfter,proto3" json:"dead_after,omitempty"`
-	// Workers may join from other machines.
-	Public        bool `protobuf:"varint,2,opt,name=public,proto3" json:"public,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Welcome) Reset() {
-	*x = Welcome{}
-	mi := &file_lockstep_v1_session_proto_msgTypes[10]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Welcome) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Welcome) ProtoMessage() {}
-
-func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_session_proto_msgTypes[10]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
-func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{10}
-}
-
-func (x *Welcome) GetDeadAfter() *durationpb.Duration {
-	if x != nil {
-		return x.DeadAfter
-	}
-	return nil
-}
-
-func (x *Welcome) GetPublic() bool {
-	if x != nil {
-		return x.Public
-	}
-	return false
-}
 
 // Prepare gives a worker a job in place of the one it has. With no ticket, it leaves the worker idle.
 type Prepare struct {
@@ -1090,7 +1019,7 @@ type Prepare struct {
 
 func (x *Prepare) Reset() {
 	*x = Prepare{}
-	mi := &file_lockstep_v1_session_proto_msgTypes[11]
+	mi := &file_lockstep_v1_session_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1102,7 +1031,7 @@ func (x *Prepare) String() string {
 func (*Prepare) ProtoMessage() {}
 
 func (x *Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_session_proto_msgTypes[11]
+	mi := &file_lockstep_v1_session_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1115,7 +1044,7 @@ func (x *Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepare.ProtoReflect.Descriptor instead.
 func (*Prepare) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{11}
+	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Prepare) GetTicket() string {
@@ -1157,7 +1086,7 @@ type Form struct {
 
 func (x *Form) Reset() {
 	*x = Form{}
-	mi := &file_lockstep_v1_session_proto_msgTypes[12]
+	mi := &file_lockstep_v1_session_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1098,7 @@ func (x *Form) String() string {
 func (*Form) ProtoMessage() {}
 
 func (x *Form) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_session_proto_msgTypes[12]
+	mi := &file_lockstep_v1_session_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1111,7 @@ func (x *Form) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Form.ProtoReflect.Descriptor instead.
 func (*Form) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{12}
+	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Form) GetRing() *RingRecord {
@@ -1231,7 +1160,7 @@ type Halt struct {
 
 func (x *Halt) Reset() {
 	*x = Halt{}
-	mi := &file_lockstep_v1_session_proto_msgTypes[13]
+	mi := &file_lockstep_v1_session_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1243,7 +1172,7 @@ func (x *Halt) String() string {
 func (*Halt) ProtoMessage() {}
 
 func (x *Halt) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_session_proto_msgTypes[13]
+	mi := &file_lockstep_v1_session_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1256,7 +1185,7 @@ func (x *Halt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Halt.ProtoReflect.Descriptor instead.
 func (*Halt) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{13}
+	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Halt) GetGently() bool {
@@ -1275,7 +1204,7 @@ type Dismiss struct {
 
 func (x *Dismiss) Reset() {
 	*x = Dismiss{}
-	mi := &file_lockstep_v1_session_proto_msgTypes[14]
+	mi := &file_lockstep_v1_session_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1287,7 +1216,7 @@ func (x *Dismiss) String() string {
 func (*Dismiss) ProtoMessage() {}
 
 func (x *Dismiss) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_session_proto_msgTypes[14]
+	mi := &file_lockstep_v1_session_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1300,7 +1229,7 @@ func (x *Dismiss) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dismiss.ProtoReflect.Descriptor instead.
 func (*Dismiss) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{14}
+	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{13}
 }
 
 var File_lockstep_v1_session_proto protoreflect.FileDescriptor
@@ -1386,19 +1315,14 @@ const file_lockstep_v1_session_proto_rawDesc = "" +
 	"generation\x18\x01 \x01(\x03R\n" +
 	"generation\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x03R\x04step\x12\x16\n" +
-	"\x06digest\x18\x03 \x01(\tR\x06digest\"\xa4\x02\n" +
+	"\x06digest\x18\x03 \x01(\tR\x06digest\"\xf2\x01\n" +
 	"\x05Order\x120\n" +
-	"\awelcome\x18\x01 \x01(\v2\x14.lockstep.v1.WelcomeH\x00R\awelcome\x120\n" +
-	"\aprepare\x18\x02 \x01(\v2\x14.lockstep.v1.PrepareH\x00R\aprepare\x12'\n" +
-	"\x04form\x18\x03 \x01(\v2\x11.lockstep.v1.FormH\x00R\x04form\x12'\n" +
-	"\x04halt\x18\x04 \x01(\v2\x11.lockstep.v1.HaltH\x00R\x04halt\x12+\n" +
-	"\x06agreed\x18\x05 \x01(\v2\x11.lockstep.v1.VoteH\x00R\x06agreed\x120\n" +
-	"\adismiss\x18\x06 \x01(\v2\x14.lockstep.v1.DismissH\x00R\adismissB\x06\n" +
-	"\x04kind\"[\n" +
-	"\aWelcome\x128\n" +
-	"\n" +
-	"dead_after\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\tdeadAfter\x12\x16\n" +
-	"\x06public\x18\x02 \x01(\bR\x06public\"I\n" +
+	"\aprepare\x18\x01 \x01(\v2\x14.lockstep.v1.PrepareH\x00R\aprepare\x12'\n" +
+	"\x04form\x18\x02 \x01(\v2\x11.lockstep.v1.FormH\x00R\x04form\x12'\n" +
+	"\x04halt\x18\x03 \x01(\v2\x11.lockstep.v1.HaltH\x00R\x04halt\x12+\n" +
+	"\x06agreed\x18\x04 \x01(\v2\x11.lockstep.v1.VoteH\x00R\x06agreed\x120\n" +
+	"\adismiss\x18\x05 \x01(\v2\x14.lockstep.v1.DismissH\x00R\adismissB\x06\n" +
+	"\x04kind\"I\n" +
 	"\aPrepare\x12\x16\n" +
 	"\x06ticket\x18\x01 \x01(\tR\x06ticket\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1426,7 +1350,7 @@ func file_lockstep_v1_session_proto_rawDescGZIP() []byte {
 }
 
 var file_lockstep_v1_session_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lockstep_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_lockstep_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_lockstep_v1_session_proto_goTypes = []any{
 	(Standing_Stage)(0),         // 0: lockstep.v1.Standing.Stage
 	(*Report)(nil),              // 1: lockstep.v1.Report
@@ -1439,17 +1363,16 @@ var file_lockstep_v1_session_proto_goTypes = []any{
 	(*Evaluation)(nil),          // 8: lockstep.v1.Evaluation
 	(*Vote)(nil),                // 9: lockstep.v1.Vote
 	(*Order)(nil),               // 10: lockstep.v1.Order
-	(*Welcome)(nil),             // 11: lockstep.v1.Welcome
-	(*Prepare)(nil),             // 12: lockstep.v1.Prepare
-	(*Form)(nil),                // 13: lockstep.v1.Form
-	(*Halt)(nil),                // 14: lockstep.v1.Halt
-	(*Dismiss)(nil),             // 15: lockstep.v1.Dismiss
-	nil,                         // 16: lockstep.v1.Ending.EvalEntry
-	nil,                         // 17: lockstep.v1.Evaluation.EvalEntry
-	(*MemberRecord)(nil),        // 18: lockstep.v1.MemberRecord
-	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
-	(*RingRecord)(nil),          // 20: lockstep.v1.RingRecord
-	(*Seat)(nil),                // 21: lockstep.v1.Seat
+	(*Prepare)(nil),             // 11: lockstep.v1.Prepare
+	(*Form)(nil),                // 12: lockstep.v1.Form
+	(*Halt)(nil),                // 13: lockstep.v1.Halt
+	(*Dismiss)(nil),             // 14: lockstep.v1.Dismiss
+	nil,                         // 15: lockstep.v1.Ending.EvalEntry
+	nil,                         // 16: lockstep.v1.Evaluation.EvalEntry
+	(*MemberRecord)(nil),        // 17: lockstep.v1.MemberRecord
+	(*RingRecord)(nil),          // 18: lockstep.v1.RingRecord
+	(*Seat)(nil),                // 19: lockstep.v1.Seat
+	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
 }
 var file_lockstep_v1_session_proto_depIdxs = []int32{
 	2,  // 0: lockstep.v1.Report.hello:type_name -> lockstep.v1.Hello
@@ -1457,29 +1380,27 @@ var file_lockstep_v1_session_proto_depIdxs = []int32{
 	7,  // 2: lockstep.v1.Report.progress:type_name -> lockstep.v1.Progress
 	8,  // 3: lockstep.v1.Report.evaluation:type_name -> lockstep.v1.Evaluation
 	9,  // 4: lockstep.v1.Report.vote:type_name -> lockstep.v1.Vote
-	18, // 5: lockstep.v1.Hello.member:type_name -> lockstep.v1.MemberRecord
+	17, // 5: lockstep.v1.Hello.member:type_name -> lockstep.v1.MemberRecord
 	3,  // 6: lockstep.v1.Hello.standing:type_name -> lockstep.v1.Standing
 	0,  // 7: lockstep.v1.Standing.stage:type_name -> lockstep.v1.Standing.Stage
 	4,  // 8: lockstep.v1.Standing.holding:type_name -> lockstep.v1.Replica
 	5,  // 9: lockstep.v1.Standing.ending:type_name -> lockstep.v1.Ending
 	6,  // 10: lockstep.v1.Standing.broken:type_name -> lockstep.v1.BrokenLink
-	16, // 11: lockstep.v1.Ending.eval:type_name -> lockstep.v1.Ending.EvalEntry
-	17, // 12: lockstep.v1.Evaluation.eval:type_name -> lockstep.v1.Evaluation.EvalEntry
-	11, // 13: lockstep.v1.Order.welcome:type_name -> lockstep.v1.Welcome
-	12, // 14: lockstep.v1.Order.prepare:type_name -> lockstep.v1.Prepare
-	13, // 15: lockstep.v1.Order.form:type_name -> lockstep.v1.Form
-	14, // 16: lockstep.v1.Order.halt:type_name -> lockstep.v1.Halt
-	9,  // 17: lockstep.v1.Order.agreed:type_name -> lockstep.v1.Vote
-	15, // 18: lockstep.v1.Order.dismiss:type_name -> lockstep.v1.Dismiss
-	19, // 19: lockstep.v1.Welcome.dead_after:type_name -> google.protobuf.Duration
-	20, // 20: lockstep.v1.Form.ring:type_name -> lockstep.v1.RingRecord
-	21, // 21: lockstep.v1.Form.sources:type_name -> lockstep.v1.Seat
-	19, // 22: lockstep.v1.Form.checkpoint_age:type_name -> google.protobuf.Duration
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	15, // 11: lockstep.v1.Ending.eval:type_name -> lockstep.v1.Ending.EvalEntry
+	16, // 12: lockstep.v1.Evaluation.eval:type_name -> lockstep.v1.Evaluation.EvalEntry
+	11, // 13: lockstep.v1.Order.prepare:type_name -> lockstep.v1.Prepare
+	12, // 14: lockstep.v1.Order.form:type_name -> lockstep.v1.Form
+	13, // 15: lockstep.v1.Order.halt:type_name -> lockstep.v1.Halt
+	9,  // 16: lockstep.v1.Order.agreed:type_name -> lockstep.v1.Vote
+	14, // 17: lockstep.v1.Order.dismiss:type_name -> lockstep.v1.Dismiss
+	18, // 18: lockstep.v1.Form.ring:type_name -> lockstep.v1.RingRecord
+	19, // 19: lockstep.v1.Form.sources:type_name -> lockstep.v1.Seat
+	20, // 20: lockstep.v1.Form.checkpoint_age:type_name -> google.protobuf.Duration
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_lockstep_v1_session_proto_init() }
@@ -1502,7 +1423,6 @@ func file_lockstep_v1_session_proto_init() {
 		(*Standing_Damaged)(nil),
 	}
 	file_lockstep_v1_session_proto_msgTypes[9].OneofWrappers = []any{
-		(*Order_Welcome)(nil),
 		(*Order_Prepare)(nil),
 		(*Order_Form)(nil),
 		(*Order_Halt)(nil),
@@ -1515,7 +1435,7 @@ func file_lockstep_v1_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockstep_v1_session_proto_rawDesc), len(file_lockstep_v1_session_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

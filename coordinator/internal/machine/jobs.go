@@ -1,0 +1,221 @@
+package machine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/lockstep/lockstep/internal/option"
+	"github.com/lockstep/lockstep/job"
+	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
+)
+
+// MaxJobs bounds the records in etcd, ended jobs included.
+const MaxJobs = 10000
+
+func (m *Machine) find(name string) (*run, error) {
+	if j := m.job(name); j != nil {
+		return j, nil
+	}
+	if len(m.jobs) == 0 {
+		return nil, status.Errorf(codes.NotFound, "there is no job %q, nor any other: submit one", name)
+	}
+	names := make([]string, len(m.jobs))
+	for i, j := range m.jobs {
+		names[i] = j.Name
+	}
+	return nil, status.Error(codes.NotFound, option.Unknown("job", name, names).Error())
+}
+
+// Has returns an error unless there is a job of that name.
+func (m *Machine) Has(name string) error {
+	_, err := m.find(name)
+	return err
+}
+
+// Folder returns the prefix of the checkpoints of the job of that name, and whether it is running.
+func (m *Machine) Folder(name string) (folder string, active bool) {
+	if j := m.job(name); j != nil {
+		return j.Folder, j.active()
+	}
+	if m.config.LocalWorkers > 0 {
+		return "", false
+	}
+	return name + "/", false
+}
+
+// Submitted asks for a job to be started, or resumed under the rules for running again.
+type Submitted struct {
+	Request *pb.SubmitRequest
+	Spec    *job.Spec
+	// Found is what the store holds in the folder of a job that is not running.
+	Found job.Saved
+	At    time.Time
+}
+
+func (ev Submitted) apply(m *Machine) error {
+	name, request := ev.Spec.Name, ev.Request
+	old := m.job(name)
+	if old != nil && old.Ticket == request.Ticket {
+		return nil
+	}
+	if old == nil && len(m.jobs) >= MaxJobs {
+		return status.Errorf(codes.ResourceExhausted, "the cluster is at its limit of %d jobs: submit under a name that it has", MaxJobs)
+	}
+	j := &run{spec: ev.Spec, ring: &pb.RingRecord{}, JobRecord: &pb.JobRecord{
+		Format: recordFormat, Name: name, Ticket: request.Ticket, Lineage: request.Ticket,
+		Submitted: timestamppb.New(ev.At), PauseAt: request.PauseAt, Tally: &pb.Tally{},
+	}}
+	j.Folder, _ = m.Folder(name)
+	if request.Fresh && (old != nil || len(ev.Found.Checkpoints) > 0) {
+		j.Folder = fmt.Sprintf("%s.%s/", name, request.Ticket)
+	} else if err := j.inherit(old, ev.Found); err != nil {
+		return status.Error(codes.FailedPrecondition, err.Error())
+	}
+	j.Spec = string(j.spec.Marshal())
+
+	if old != nil && old.active() && old.Spec == j.Spec && !request.Fresh {
+		old.PauseAt = cmp.Or(request.PauseAt, old.PauseAt)
+		m.saveJob(old)
+		m.unsettled = true
+		return nil
+	}
+	m.replace(old, j)
+	if !request.Fresh {
+		for _, damage := range ev.Found.Damaged {
+			m.damaged(j, damage.Step, damage.Err.Error())
+		}
+	}
+	if old != nil && old.Result != nil && old.spec.Steps == j.spec.Steps && old.Result.Digest == ev.Found.Good.Digest && !request.Fresh {
+		j.Result = proto.CloneOf(old.Result)
+		j.Result.StepsRun, j.Result.StepsRedone = 0, 0
+		m.setPhase(j, pb.JobRecord_DONE)
+		return nil
+	}
+	m.saveJob(j)
+	if j.Tally.Step = j.newest().GetStep(); j.Tally.Step > 0 {
+		m.gather(j, reasonResume)
+	} else {
+		m.gather(j, reasonStart)
+	}
+	return nil
+}
+
+// inherit takes over the checkpoints of an earlier run, if the job continues it.
+// Where etcd has no record of that run, the store's files stand in.
+func (j *run) inherit(old *run, found job.Saved) error {
+	earlier := found.Spec
+	if old == nil {
+		for _, c := range found.Checkpoints {
+			j.Checkpoints = append(j.Checkpoints, &pb.Checkpoint{Step: c.Step, Digest: c.Digest})
+		}
+	} else {
+		for _, c := range old.Checkpoints {
+			j.Checkpoints = append(j.Checkpoints, &pb.Checkpoint{Step: c.Step, Digest: c.Digest})
+		}
+		// A run that came to nothing is no reason to refuse its correction.
+		if len(j.Checkpoints) > 0 || old.Phase != pb.JobRecord_FAILED && old.Phase != pb.JobRecord_CANCELLED {
+			earlier = old.spec
+		}
+	}
+	if earlier == nil {
+		return nil
+	}
+	return j.spec.Continues(earlier, j.newest().GetStep())
+}
+
+// replace puts a new submission in the place of the old one of its name.
+func (m *Machine) replace(old, j *run) {
+	if old != nil {
+		j.ring.Generation = old.ring.Generation
+	}
+	m.jobs = slices.DeleteFunc(m.jobs, func(other *run) bool {
+		if other != old && m.config.LocalWorkers == 0 {
+			return false
+		}
+		other.Phase, other.seated = pb.JobRecord_CANCELLED, nil
+		m.write(jobsKey+other.Name, nil)
+		m.write(ringsKey+other.Name, nil)
+		return true
+	})
+	m.jobs = append(m.jobs, j)
+	m.saveRing(j)
+	m.effects.Begun = append(m.effects.Begun, j.Name)
+}
+
+// Steered is a user's pause, resume or cancel.
+type Steered struct{ Request *pb.SteerRequest }
+
+func (ev Steered) apply(m *Machine) error {
+	j, err := m.find(ev.Request.Job)
+	if err != nil {
+		return err
+	}
+	action := ev.Request.Action
+	if action == pb.SteerRequest_CANCEL && j.Phase == pb.JobRecord_CANCELLED {
+		return nil
+	}
+	if !j.active() && j.Phase != pb.JobRecord_PAUSED {
+		return status.Errorf(codes.FailedPrecondition, "job %s has ended (it is %s): submit it again to go on", j.Name, j.state())
+	}
+	switch action {
+	case pb.SteerRequest_PAUSE:
+		j.PauseAt = new(int64(0))
+	case pb.SteerRequest_RESUME:
+		j.PauseAt = nil
+		if !j.active() {
+			j.Phase = pb.JobRecord_ACTIVE
+			m.gather(j, reasonResume)
+		}
+	case pb.SteerRequest_CANCEL:
+		j.Error = "the job was cancelled"
+		m.setPhase(j, pb.JobRecord_CANCELLED)
+	default:
+		return status.Errorf(codes.InvalidArgument, "unknown action %v", action)
+	}
+	m.saveJob(j)
+	m.unsettled = true
+	return nil
+}
+
+func (m *Machine) fail(j *run, cause string) {
+	j.Error = cause
+	m.setPhase(j, pb.JobRecord_FAILED)
+}
+
+func (m *Machine) finish(j *run, last *pb.Replica, end *pb.Ending) {
+	j.Tally.Step, j.Tally.Loss = last.Step, end.Loss
+	j.Result = &pb.Result{
+		Step: last.Step, Digest: last.Digest, Loss: end.Loss, Eval: end.Eval, SamplesPerS: j.samplesPerSecond(),
+		StepsRun: last.Step - j.Tally.GetFirstStep() + j.Tally.StepsRedone, StepsRedone: j.Tally.StepsRedone,
+	}
+	if end.Reason != "" {
+		j.Result.Reason = &end.Reason
+	}
+	m.setPhase(j, pb.JobRecord_DONE)
+}
+
+// setPhase takes a job out of training, which frees its members.
+func (m *Machine) setPhase(j *run, phase pb.JobRecord_Phase) {
+	j.Phase = phase
+	m.disband(j)
+	m.saveJob(j)
+	m.announcePhase(j)
+}
+
+func (m *Machine) announcePhase(j *run) {
+	switch j.Phase {
+	case pb.JobRecord_PAUSED:
+		m.announce(j, &pb.Event{Kind: &pb.Event_Waiting{Waiting: &pb.WaitingEvent{Reason: "paused", Step: j.newest().GetStep(), Paused: true}}})
+	case pb.JobRecord_DONE:
+		m.announce(j, &pb.Event{Kind: &pb.Event_Done{Done: j.Result}})
+	default:
+		m.announce(j, &pb.Event{Kind: &pb.Event_Failed{Failed: &pb.FailedEvent{Error: j.Error}}})
+	}
+}

@@ -1,0 +1,221 @@
+package machine
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
+	"github.com/lockstep/lockstep/tensor"
+)
+
+const (
+	// MaxMembers bounds what one leader keeps in memory and in etcd.
+	MaxMembers = 4096
+
+	// redialTime is the extra silence that a new leader allows members, who must first find it.
+	redialTime = time.Second
+)
+
+// member is a live worker process.
+type member struct {
+	*pb.MemberRecord
+	// standing is what it last reported, or what the last order will make it report.
+	standing *pb.Standing
+	orders   int64
+	heard    time.Duration
+	// absent means that an earlier leader recorded it, and it has yet to reconnect.
+	absent    bool
+	dismissed bool
+
+	// job is the one that it has; wanted is the one that the scheduler has for it.
+	job, wanted *run
+	// unfit holds why it could not prepare a job, by ticket.
+	unfit map[string]string
+	pace  pace
+}
+
+func (w *member) in(stage pb.Standing_Stage) bool { return w.standing.Stage == stage }
+
+// inRing reports whether its state may be changing.
+func (w *member) inRing() bool { return w.in(pb.Standing_HEALING) || w.in(pb.Standing_TRAINING) }
+
+// byID puts w2 before w10, and the workers of one host side by side.
+func byID(a, b *member) int {
+	return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(len(a.Id), len(b.Id)), cmp.Compare(a.Id, b.Id))
+}
+
+func (m *Machine) sortedMembers() []*member {
+	return slices.SortedFunc(maps.Values(m.members), byID)
+}
+
+// membersOf returns the members that have a job, in order.
+func (m *Machine) membersOf(j *run) []*member {
+	var members []*member
+	for _, w := range m.members {
+		if w.job == j {
+			members = append(members, w)
+		}
+	}
+	slices.SortFunc(members, byID)
+	return members
+}
+
+// Joined is a worker's Hello on a new stream. Any earlier stream of its id has been closed.
+type Joined struct{ Hello *pb.Hello }
+
+func (ev Joined) apply(m *Machine) error {
+	if err := m.admit(ev.Hello); err != nil {
+		return err
+	}
+	record, standing := ev.Hello.Member, cmp.Or(ev.Hello.Standing, &pb.Standing{})
+	for _, other := range m.sortedMembers() {
+		if other.Id != record.Id && other.Address == record.Address {
+			m.evict(other, "another worker now has its address")
+		}
+	}
+	w := m.members[record.Id]
+	if w == nil {
+		w = &member{}
+		m.members[record.Id] = w
+	}
+	record.Format = recordFormat
+	w.MemberRecord, w.absent, w.heard = record, false, m.now
+	m.write(membersKey+w.Id, record)
+
+	if j := w.job; j != nil && j.seats(w) {
+		m.adopt(j, w, standing)
+	}
+	w.job, w.standing = nil, standing
+	for _, j := range m.jobs {
+		if j.active() && j.Ticket == standing.Ticket {
+			w.job = j
+		}
+	}
+	if w.inRing() && w.job != nil && (!w.job.seats(w) || w.job.stage == halting) {
+		m.order(w, haltOrder(w.job.seats(w) && w.job.gently))
+	}
+	m.stands(w)
+	return nil
+}
+
+// adopt keeps an earlier leader's ring only if the member really is running it.
+func (m *Machine) adopt(j *run, w *member, standing *pb.Standing) {
+	running := standing.Stage == pb.Standing_HEALING || standing.Stage == pb.Standing_TRAINING || standing.GetEnding() != nil
+	if !running || standing.Ticket != j.Ticket || standing.Generation != j.ring.Generation {
+		m.unseat(j, w, reasonFailover)
+	}
+}
+
+// admit refuses a worker whose results could differ from the others'.
+func (m *Machine) admit(hello *pb.Hello) error {
+	refuse := func(format string, args ...any) error {
+		return status.Errorf(codes.FailedPrecondition, format, args...)
+	}
+	switch {
+	case hello.Protocol != pb.Protocol:
+		return refuse("the worker speaks protocol %d and the coordinator %d: run the same release of Lockstep on both", hello.Protocol, pb.Protocol)
+	case hello.Numerics != tensor.Numerics:
+		return refuse("the worker has numerics version %d and the coordinator %d, so their bits would differ: run the same release of Lockstep on both", hello.Numerics, tensor.Numerics)
+	case hello.Probe != m.config.Probe:
+		return refuse("the worker failed the arithmetic probe (%s, not %s): its processor or build is faulty; try LOCKSTEP_SIMD=portable, or another machine", hello.Probe, m.config.Probe)
+	case hello.Member.GetId() == "":
+		return refuse("the worker has no id")
+	case len(m.members) >= MaxMembers && m.members[hello.Member.Id] == nil:
+		return status.Errorf(codes.ResourceExhausted, "the cluster is at its limit of %d workers", MaxMembers)
+	}
+	return nil
+}
+
+// Reported is any later message from a member.
+type Reported struct {
+	Member string
+	Report *pb.Report
+	At     time.Time
+}
+
+func (ev Reported) apply(m *Machine) error {
+	w := m.members[ev.Member]
+	if w == nil {
+		return nil
+	}
+	w.heard = m.now
+	if standing := ev.Report.GetStanding(); standing != nil {
+		if standing.Orders == w.orders {
+			w.standing = standing
+			m.stands(w)
+		}
+		return nil
+	}
+	j := w.job
+	if j == nil || !j.seats(w) {
+		return nil
+	}
+	switch report := ev.Report.Kind.(type) {
+	case *pb.Report_Progress:
+		m.progressed(j, w, report.Progress, ev.At)
+	case *pb.Report_Evaluation:
+		m.evaluated(j, report.Evaluation)
+	case *pb.Report_Vote:
+		m.voted(j, w, report.Vote)
+	}
+	return nil
+}
+
+// stands acts on a member's new standing.
+func (m *Machine) stands(w *member) {
+	m.unsettled = true
+	j := w.job
+	switch {
+	case j == nil:
+	case w.in(pb.Standing_UNFIT):
+		if w.unfit == nil {
+			w.unfit = map[string]string{}
+		}
+		w.unfit[j.Ticket] = w.standing.GetError()
+		m.warn(j, fmt.Sprintf("worker %s cannot prepare the job: %s", w.Id, w.standing.GetError()))
+	case w.in(pb.Standing_HALTED) && j.seats(w):
+		m.halted(j, w)
+	case w.in(pb.Standing_HALTED):
+		j.gatherUntil = m.now + gatherTime
+	}
+}
+
+// StreamClosed means that a member is dead.
+type StreamClosed struct{ Member string }
+
+func (ev StreamClosed) apply(m *Machine) error {
+	if w := m.members[ev.Member]; w != nil {
+		m.evict(w, "its stream closed")
+	}
+	return nil
+}
+
+func (m *Machine) evictSilent() {
+	var silent []*member
+	for _, w := range m.members {
+		if m.now-w.heard >= m.config.DeadAfter {
+			silent = append(silent, w)
+		}
+	}
+	slices.SortFunc(silent, byID)
+	for _, w := range silent {
+		m.evict(w, fmt.Sprintf("it was silent for %s", m.config.DeadAfter))
+	}
+}
+
+func (m *Machine) evict(w *member, reason string) {
+	delete(m.members, w.Id)
+	m.write(membersKey+w.Id, nil)
+	m.effects.Evicted = append(m.effects.Evicted, Eviction{w.Id, reason})
+	m.unsettled = true
+	if j := w.job; j != nil && j.seats(w) {
+		m.bench.flapped(w.Address, m.now)
+		m.unseat(j, w, reasonLost)
+	}
+}

@@ -1,0 +1,54 @@
+package machine
+
+import (
+	"time"
+
+	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
+)
+
+// progressed takes a member's progress. The ring's first member speaks for all.
+func (m *Machine) progressed(j *run, w *member, p *pb.Progress, at time.Time) {
+	if p.Generation != j.ring.Generation {
+		return
+	}
+	m.timePace(j, w, p)
+	if w.Id != j.ring.Workers[0].Id || p.Step <= j.Tally.Step {
+		return
+	}
+
+	t := j.Tally
+	switch {
+	case t.Generation == p.Generation:
+		t.Seconds += p.Seconds - t.GenerationSeconds
+	case !j.progressAt.IsZero():
+		t.Seconds += at.Sub(j.progressAt).Seconds() // the recovery counts too
+	default:
+		t.Seconds += p.Seconds
+	}
+	if t.Generation == 0 {
+		t.FirstSamples = p.StartSamples
+	}
+	t.Generation, t.GenerationSeconds, t.Step, t.Samples, t.Loss = p.Generation, p.Seconds, p.Step, p.Samples, p.Loss
+	j.progressAt = at
+	j.speed.measure(p)
+
+	m.announce(j, &pb.Event{Kind: &pb.Event_Progress{Progress: &pb.ProgressEvent{
+		Generation: p.Generation, Step: p.Step, Loss: p.Loss,
+		Steps: j.spec.Steps, SamplesPerS: j.samplesPerSecond(), Workers: int32(len(j.ring.Workers)),
+	}}})
+}
+
+func (j *run) samplesPerSecond() float64 {
+	if j.Tally.Seconds <= 0 {
+		return 0
+	}
+	return float64(j.Tally.Samples-j.Tally.FirstSamples) / j.Tally.Seconds
+}
+
+// evaluated passes on the first report of each evaluation; every member sends one, and a new ring may repeat it.
+func (m *Machine) evaluated(j *run, e *pb.Evaluation) {
+	if e.Step > j.Tally.EvaluatedStep && j.ring.Lineage == j.Lineage {
+		j.Tally.EvaluatedStep = e.Step
+		m.announce(j, &pb.Event{Kind: &pb.Event_Eval{Eval: e}})
+	}
+}

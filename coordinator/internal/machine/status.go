@@ -1,0 +1,91 @@
+package machine
+
+import (
+	"strings"
+
+	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
+)
+
+// Status describes the members and the named job, or every job if name is "".
+func (m *Machine) Status(name string) (*pb.ClusterStatus, error) {
+	jobs := m.jobs
+	if name != "" {
+		j, err := m.find(name)
+		if err != nil {
+			return nil, err
+		}
+		jobs = []*run{j}
+	}
+	status := &pb.ClusterStatus{}
+	for _, j := range jobs {
+		status.Jobs = append(status.Jobs, m.jobStatus(j))
+	}
+	for _, w := range m.sortedMembers() {
+		described := &pb.MemberStatus{Id: w.Id, Host: w.Host, Pid: w.Pid, Address: w.Address, Threads: w.Threads, State: m.memberState(w)}
+		if w.job != nil {
+			described.Job = w.job.Name
+		}
+		status.Members = append(status.Members, described)
+	}
+	return status, nil
+}
+
+func (m *Machine) jobStatus(j *run) *pb.JobStatus {
+	status := &pb.JobStatus{
+		Name: j.Name, State: j.state(), Step: j.Tally.Step, Steps: j.spec.Steps, Loss: j.Tally.Loss,
+		SamplesPerS: j.samplesPerSecond(), Optimizer: j.spec.OptimizerName(), RunId: j.spec.RunID(),
+		Generation: j.ring.Generation, Result: j.Result,
+	}
+	if j.Result != nil {
+		status.Step, status.Loss, status.SamplesPerS = j.Result.Step, j.Result.Loss, j.Result.SamplesPerS
+	}
+	if c := j.newest(); c != nil {
+		status.Checkpoint = &pb.CheckpointEvent{Step: c.Step, Digest: c.Digest}
+	}
+	note := func(text string) {
+		if text != "" {
+			status.Notes = append(status.Notes, text)
+		}
+	}
+	switch {
+	case !j.active():
+		note(j.Error)
+	case len(j.seated) == 0:
+		note(j.waitingFor)
+	default:
+		status.Workers = j.ring.Workers
+		note(j.speed.note(len(j.ring.Workers)))
+		status.Notes = append(status.Notes, m.lacking(j)...)
+	}
+	return status
+}
+
+func (j *run) state() string {
+	switch {
+	case !j.active():
+		return strings.ToLower(j.Phase.String())
+	case j.PauseAt != nil && *j.PauseAt <= j.Tally.Step:
+		return "pausing"
+	case len(j.seated) == 0:
+		return "waiting"
+	}
+	return "running"
+}
+
+func (m *Machine) memberState(w *member) string {
+	switch {
+	case w.absent:
+		return "absent"
+	case w.standing.Leaving:
+		return "leaving"
+	case w.job == nil:
+		return "idle"
+	case w.job.seats(w):
+		return "training"
+	case w.in(pb.Standing_PREPARING):
+		return "preparing"
+	case m.benched(w):
+		return "benched"
+	}
+	return "spare"
+}

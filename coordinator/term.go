@@ -1,0 +1,171 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/lockstep/lockstep/coordinator/internal/machine"
+	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
+	"github.com/lockstep/lockstep/train"
+)
+
+// term is one spell as leader. Nothing in it outlives it: the next starts from etcd.
+type term struct {
+	ctx        context.Context
+	end        context.CancelCauseFunc
+	leadership Leadership
+	log        *zap.Logger
+	sweeper    *sweeper
+
+	mu       sync.Mutex
+	machine  *machine.Machine
+	sessions map[string]*session
+	feeds    map[string]*feed
+	// unsure is set when the machine may be ahead of etcd.
+	unsure bool
+}
+
+// unreadableRecords is an error that campaigning again cannot cure.
+type unreadableRecords struct{ error }
+
+// lead serves one term, and returns why it ended.
+func (s *server) lead(ctx context.Context, leadership Leadership) error {
+	defer leadership.Resign()
+	t := &term{leadership: leadership, log: s.Log, sessions: map[string]*session{}, feeds: map[string]*feed{}}
+	t.ctx, t.end = context.WithCancelCause(ctx)
+	defer t.end(nil)
+	go func() {
+		select {
+		case <-leadership.Lost():
+			t.end(errors.New("the leader's lease in etcd has lapsed"))
+		case <-t.ctx.Done():
+		}
+	}()
+
+	records, err := leadership.Load(t.ctx)
+	if err != nil {
+		return fmt.Errorf("reading etcd: %w", err)
+	}
+	config := machine.Config{DeadAfter: s.DeadAfter, Probe: train.Probe()}
+	var first machine.Event = machine.Tick{}
+	if s.Local != nil {
+		config.LocalWorkers, first = s.Local.Workers, machine.Reopened{}
+	}
+	if t.machine, err = machine.New(config, records); err != nil {
+		return unreadableRecords{err}
+	}
+	t.sweeper = &sweeper{term: t, store: s.Store, uploading: map[string]int{}}
+	if t.apply(first) == nil {
+		s.term.Store(t)
+		s.Log.Info("leading", zap.String("address", s.address))
+	}
+
+	ticker := time.NewTicker(machine.TickInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			_ = t.apply(machine.Tick{})
+		case <-t.ctx.Done():
+			return context.Cause(t.ctx)
+		}
+	}
+}
+
+// apply gives the machine an event and carries out the effects. It returns a gRPC status.
+func (t *term) apply(ev machine.Event) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.applyLocked(ev)
+}
+
+func (t *term) applyLocked(ev machine.Event) error {
+	if t.ctx.Err() != nil {
+		return errNotLeader
+	}
+	effects, refusal := t.machine.Apply(ev)
+	if err := t.commit(effects.Writes); err != nil {
+		t.unsure = true
+		t.end(fmt.Errorf("writing to etcd: %w", err))
+		return errNotLeader
+	}
+	for _, o := range effects.Orders {
+		if s := t.sessions[o.To]; s != nil {
+			s.send(o.Order)
+		}
+	}
+	for _, e := range effects.Evicted {
+		t.log.Info("worker gone", zap.String("worker", e.Member), zap.String("because", e.Reason))
+		if s := t.sessions[e.Member]; s != nil {
+			delete(t.sessions, e.Member)
+			s.close(e.Reason)
+		}
+	}
+	for _, job := range effects.Begun {
+		t.feed(job).restart()
+	}
+	for _, e := range effects.Events {
+		event := &pb.Event{Time: timestamppb.Now(), Kind: e.Event.Kind}
+		t.logEvent(e.Job, event)
+		t.feed(e.Job).add(event)
+	}
+	return refusal
+}
+
+func (t *term) commit(writes map[string]proto.Message) error {
+	if len(writes) == 0 {
+		return nil
+	}
+	records := make(map[string][]byte, len(writes))
+	for key, record := range writes {
+		records[key] = nil
+		if record != nil {
+			var err error
+			if records[key], err = (protojson.MarshalOptions{UseProtoNames: true}).Marshal(record); err != nil {
+				return err
+			}
+		}
+	}
+	return t.leadership.Commit(t.ctx, records)
+}
+
+func (t *term) logEvent(job string, event *pb.Event) {
+	level := zap.InfoLevel
+	switch event.Kind.(type) {
+	case *pb.Event_Progress, *pb.Event_Eval:
+		level = zap.DebugLevel
+	case *pb.Event_Warning, *pb.Event_Failed:
+		level = zap.WarnLevel
+	}
+	if entry := t.log.Check(level, event.Name()); entry != nil {
+		entry.Write(zap.String("job", job), zap.Any("event", pb.Plain(event.Body())))
+	}
+}
+
+// read lets fn look at the machine.
+func (t *term) read(fn func(*machine.Machine) error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ctx.Err() != nil {
+		return errNotLeader
+	}
+	return fn(t.machine)
+}
+
+// kept returns a job's folder, and the keys of the checkpoints that etcd lists for it.
+func (t *term) kept(job string) (folder string, keys []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.unsure {
+		return "", nil
+	}
+	return t.machine.Kept(job)
+}

@@ -1,0 +1,109 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
+)
+
+// chunkSize is far below gRPC's 4 MB limit on a message, and stays in the processor's cache.
+const chunkSize = 256 << 10
+
+// SendChunks passes the content of r to send, piece by piece.
+func SendChunks(r io.Reader, send func(*pb.Chunk) error) error {
+	// gRPC has encoded a message by the time Send returns, so one buffer serves all.
+	buf := make([]byte, chunkSize)
+	for {
+		n, err := r.Read(buf)
+		if n > 0 {
+			if err := send(&pb.Chunk{Data: buf[:n]}); err != nil {
+				return err
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// ChunkReader reads the data of the chunks that Recv returns. Only a stream that ends well gives io.EOF.
+type ChunkReader struct {
+	Recv func() (*pb.Chunk, error)
+	// Err is the stream's error, so that a caller can tell it from that of whatever was reading.
+	Err error
+
+	rest []byte
+}
+
+func (r *ChunkReader) Read(p []byte) (int, error) {
+	for len(r.rest) == 0 {
+		chunk, err := r.Recv()
+		if err != nil {
+			if !errors.Is(err, io.EOF) {
+				r.Err = err
+			}
+			return 0, err
+		}
+		r.rest = chunk.Data
+	}
+	n := copy(p, r.rest)
+	r.rest = r.rest[n:]
+	return n, nil
+}
+
+// Put stores the content of r as file, and returns once it is durable.
+func (l *Leader) Put(ctx context.Context, file *pb.File, r io.Reader) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := l.Upload(ctx)
+	if err != nil {
+		return err
+	}
+	if err = stream.Send(&pb.Chunk{File: file}); err == nil {
+		err = SendChunks(r, stream.Send)
+	}
+	// Send gives io.EOF when the coordinator has ended the call, and CloseAndRecv then says why.
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	_, err = stream.CloseAndRecv()
+	return err
+}
+
+// Get passes the content of file to consume.
+func (l *Leader) Get(ctx context.Context, file *pb.File, consume func(io.Reader) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := l.Download(ctx, file)
+	if err != nil {
+		return err
+	}
+	r := &ChunkReader{Recv: stream.Recv}
+	if err = consume(r); r.Err != nil {
+		return r.Err
+	}
+	return err
+}
+
+// GetCheckpoint returns the file of a job's checkpoint.
+func (l *Leader) GetCheckpoint(ctx context.Context, job string, replica *pb.Replica) (file []byte, err error) {
+	err = l.Get(ctx, CheckpointFile(job, replica, false), func(r io.Reader) error {
+		file, err = io.ReadAll(r)
+		return err
+	})
+	return file, err
+}
+
+// ContentFile names a job's data or initial weights.
+func ContentFile(id string) *pb.File {
+	return &pb.File{Kind: &pb.File_Content{Content: id}}
+}
+
+// CheckpointFile names a job's checkpoint.
+func CheckpointFile(job string, replica *pb.Replica, final bool) *pb.File {
+	return &pb.File{Kind: &pb.File_Checkpoint{Checkpoint: &pb.CheckpointFile{Job: job, Replica: replica, Final: final}}}
+}
