@@ -1,0 +1,100 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/status"
+
+	"github.com/lockstep/lockstep/internal/rpc"
+	"github.com/lockstep/lockstep/job"
+	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
+	"github.com/lockstep/lockstep/train"
+)
+
+// assignment is the job that a worker has. Its task alone touches the parts and the state.
+type assignment struct {
+	name, ticket string
+	uploads      *uploads
+
+	parts   *job.Parts
+	trainer *train.Trainer
+	// lineage is that of the trainer's state, and changes only with it.
+	lineage string
+}
+
+// prepare drops the worker's job and takes on the one in the order, if any. It returns the standing meanwhile.
+func (w *worker) prepare(order *pb.Prepare) *pb.Standing {
+	old := w.job
+	w.job = nil
+	if order.Ticket != "" {
+		w.job = &assignment{name: order.Name, ticket: order.Ticket, uploads: w.startUploads(order.Name)}
+	}
+	a := w.job
+	w.start(func(ctx context.Context, _ *task) *pb.Standing {
+		if old != nil {
+			w.port.offer.withdraw()
+			old.close()
+		}
+		if a == nil {
+			return &pb.Standing{}
+		}
+		if err := w.build(ctx, a, order.Spec); err != nil {
+			cause := status.Convert(err).Message()
+			if ctx.Err() == nil {
+				w.Log.Warn("cannot prepare the job", zap.String("job", a.name), zap.String("because", cause))
+			}
+			return &pb.Standing{Stage: pb.Standing_UNFIT, Ticket: a.ticket, Cause: &pb.Standing_Error{Error: printable(cause)}}
+		}
+		w.Log.Info("prepared", zap.String("job", a.name))
+		return &pb.Standing{Stage: pb.Standing_HALTED, Ticket: a.ticket}
+	})
+	if a == nil {
+		return &pb.Standing{}
+	}
+	return &pb.Standing{Stage: pb.Standing_PREPARING, Ticket: a.ticket}
+}
+
+// build fetches what the cache lacks of a job's files, and builds its trainer.
+func (w *worker) build(ctx context.Context, a *assignment, sealed string) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("building the job panicked: %v", cause)
+		}
+	}()
+	spec, err := job.Unmarshal([]byte(sealed))
+	if err != nil {
+		return err
+	}
+	for _, id := range spec.Files() {
+		if w.Cache.Has(id) {
+			continue
+		}
+		err := w.cluster.Call(ctx, 0, func(leader *rpc.Leader) error {
+			return leader.Get(ctx, rpc.ContentFile(id), func(r io.Reader) error { return w.Cache.Put(id, r) })
+		})
+		if err != nil {
+			return fmt.Errorf("fetching its data: %s", status.Convert(err).Message())
+		}
+	}
+	if a.parts, err = job.Build(spec, w.Cache, w.Threads); err != nil {
+		return err
+	}
+	a.trainer, err = train.New(a.parts)
+	return err
+}
+
+func (a *assignment) replica() *pb.Replica {
+	state := a.trainer.State()
+	return &pb.Replica{Lineage: a.lineage, Step: state.Step, Digest: state.Digest()}
+}
+
+func (a *assignment) close() {
+	a.uploads.close()
+	if a.parts != nil {
+		_ = a.parts.Close()
+	}
+	a.parts, a.trainer = nil, nil
+}
