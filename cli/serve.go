@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/lockstep/lockstep/checkpoint"
+	"github.com/lockstep/lockstep/coordinator"
+	"github.com/lockstep/lockstep/coordinator/etcd"
+	"github.com/lockstep/lockstep/internal/home"
+	"github.com/lockstep/lockstep/internal/logs"
+	"github.com/lockstep/lockstep/internal/rpc"
+)
+
+func serveCommand() *cobra.Command {
+	var (
+		token              tokenFlags
+		config             coordinator.Config
+		listen, dir, store string
+		etcdURLs           []string
+	)
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a lasting coordinator",
+		Long: "Run a lasting coordinator. For failover, start several with the same --etcd, --store and token.\n" +
+			"With no token given, one is generated and saved in --token-file or --dir.",
+		Args: operands,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			dir = cmp.Or(dir, defaultHome())
+			config.Log = logs.New(os.Stderr, zap.InfoLevel)
+			address, err := rpc.WithPort(listen, rpc.DefaultPort)
+			if err != nil {
+				return err
+			}
+			listener, err := rpc.Listen(address)
+			if err != nil {
+				return err
+			}
+			defer func() { _ = listener.Close() }()
+
+			ledger, closeLedger, err := openLedger(etcdURLs, dir, config.Log)
+			if err != nil {
+				return err
+			}
+			defer closeLedger()
+			config.Ledger = ledger
+			if config.Token, err = token.read(dir, home.EnsureToken); err != nil {
+				return err
+			}
+			if config.Store, err = checkpoint.OpenStore(cmd.Context(), cmp.Or(store, filepath.Join(dir, home.Checkpoints))); err != nil {
+				return err
+			}
+			defer func() { _ = config.Store.Close() }()
+			if err := home.Write(filepath.Join(dir, home.Address), listener.Addr().String()); err != nil {
+				return err
+			}
+			config.Log.Info("serving; `coord token` prints the command that adds a worker", zap.Stringer("address", listener.Addr()), zap.String("dir", dir))
+			return coordinator.Serve(cmd.Context(), listener, config)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&listen, "listen", defaultAddress, "the `address` for workers and clients; 0.0.0.0:"+rpc.DefaultPort+" lets other machines in, over TLS")
+	flags.StringVar(&dir, "dir", "", "the `folder` for the embedded etcd, the token and the store (default ~/.lockstep)")
+	flags.StringSliceVar(&etcdURLs, "etcd", nil, "use the etcd cluster at these `URLs`, and not an embedded one")
+	flags.StringVar(&store, "store", "", "the folder or `URL` for checkpoints and submitted data (default DIR/checkpoints)")
+	addDeadAfter(flags, &config.DeadAfter)
+	token.add(flags)
+	return cmd
+}
+
+// openLedger connects to an outside etcd, or claims dir and embeds one there.
+func openLedger(urls []string, dir string, log *zap.Logger) (*etcd.Ledger, func(), error) {
+	if len(urls) > 0 {
+		ledger, err := etcd.Dial(urls)
+		return ledger, ledger.Close, err
+	}
+	unlock, err := home.Lock(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	ledger, err := etcd.Embed(filepath.Join(dir, home.Etcd), log)
+	if err != nil {
+		unlock()
+		return nil, nil, err
+	}
+	return ledger, func() { ledger.Close(); unlock() }, nil
+}

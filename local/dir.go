@@ -1,0 +1,75 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/lockstep/lockstep/checkpoint"
+	"github.com/lockstep/lockstep/internal/home"
+	"github.com/lockstep/lockstep/job"
+)
+
+// ModelName is the file in a run's folder that holds the finished model.
+const ModelName = "model.safetensors"
+
+const (
+	logName = "log"
+	// asideName holds the runs that were set aside, each in a folder that can be run again.
+	asideName = "previous"
+)
+
+func inspect(ctx context.Context, folder string) (job.Saved, error) {
+	store, err := checkpoint.OpenStore(ctx, folder)
+	if err != nil {
+		return job.Saved{}, err
+	}
+	defer func() { _ = store.Close() }()
+	return job.Inspect(ctx, store, "")
+}
+
+// claimDir makes sure that the job may run in its folder. The coordinator would
+// refuse it too, but only after etcd had changed the folder by opening it.
+func (c *Config) claimDir(ctx context.Context) error {
+	if c.Fresh {
+		return setAside(c.Dir)
+	}
+	saved, err := inspect(ctx, filepath.Join(c.Dir, home.Checkpoints))
+	if err != nil || saved.Spec == nil {
+		return err
+	}
+	if c.Spec.From != "" && c.Spec.From != saved.Spec.From {
+		return setAside(c.Dir)
+	}
+	if err := c.Spec.Continues(saved.Spec, saved.Good.Step); err != nil {
+		return fmt.Errorf("%s: %w", c.Dir, err)
+	}
+	return nil
+}
+
+// setAside moves the run in dir, and nothing else that is there, out of the way.
+func setAside(dir string) error {
+	entries := slices.DeleteFunc([]string{home.Etcd, home.Checkpoints, ModelName, logName}, func(name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return errors.Is(err, fs.ErrNotExist)
+	})
+	if len(entries) == 0 {
+		return nil
+	}
+	aside := filepath.Join(dir, asideName, time.Now().Format("2006-01-02T15.04.05.000"))
+	err := os.MkdirAll(aside, 0o755)
+	for _, name := range entries {
+		if err == nil {
+			err = os.Rename(filepath.Join(dir, name), filepath.Join(aside, name))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("cannot set the old run aside: %w", err)
+	}
+	return nil
+}
