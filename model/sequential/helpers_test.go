@@ -29,7 +29,7 @@ func parse(text string) (options map[string]any) {
 }
 
 func schemaFor(task data.Task, shape []int, outputs int) *data.Schema {
-	schema := &data.Schema{Shape: shape, Task: task, Targets: outputs}
+	schema := &data.Schema{Shape: shape, Task: task, Targets: outputs, Vocabulary: 1} // a case of ids says how many it has
 	if task == data.Classification {
 		schema.Targets = 1
 		for class := range outputs {

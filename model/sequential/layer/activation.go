@@ -9,11 +9,13 @@ import (
 func init() {
 	Register("relu", &function{apply: vec.ReLU, gradient: vec.ReLUGrad, slopeChange: reluSlopeChange, isReLU: true})
 	Register("tanh", &function{apply: vec.Tanh, gradient: vec.TanhGrad, slopeChange: tanhSlopeChange})
+	Register("sigmoid", &function{apply: vec.Sigmoid, gradient: vec.SigmoidGrad, slopeChange: sigmoidSlopeChange})
 }
 
 // function acts on each number alone, and its slope follows from its output.
 type function struct {
 	noOptions
+	anyOrder
 	apply    func(out, in []float32)
 	gradient func(inGrad, outGrad, out []float32)
 	// slopeChange is the derivative of the slope by the output. Newton's methods need it.

@@ -43,6 +43,7 @@ func NewChain(specs []Spec, at Place) (*Chain, error) {
 		if err != nil {
 			return nil, option.At(i, err)
 		}
+		at.Vocabulary = 0
 		next := link{Layer: built, offset: offset}
 		if learner, ok := built.(Learner); ok {
 			next.learner, next.size = learner, tensor.TotalLen(learner.Parameters())

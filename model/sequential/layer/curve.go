@@ -128,6 +128,11 @@ func (a *activationCurve) bend(pass Pass, _, _, outGrad, inGradTangent, _ []floa
 func reluSlopeChange(dst, _ []float32)   { clear(dst) }
 func tanhSlopeChange(dst, out []float32) { vec.ScaleTo(dst, out, -2) }
 
+func sigmoidSlopeChange(dst, out []float32) {
+	vec.ScaleTo(dst, out, -2)
+	vec.AddScalar(dst, 1)
+}
+
 func (f flatten) curve() curve                                       { return f }
 func (flatten) tangent(_ Pass, _, _, inTangent []float32) []float32  { return inTangent }
 func (flatten) bend(_ Pass, _, _, outGrad, _, _ []float32) []float32 { return outGrad }

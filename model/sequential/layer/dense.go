@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/lockstep/lockstep/internal/kernel"
 	"github.com/lockstep/lockstep/internal/kernel/gemm"
 	"github.com/lockstep/lockstep/internal/option"
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/random"
-	"github.com/lockstep/lockstep/tensor/vec"
 )
 
 func init() { Register("dense", &denseOptions{}) }
@@ -51,7 +51,7 @@ type dense struct {
 
 	in, out, inGrad []float32
 	weightGrads     *gemm.Folder
-	biasGrads       vec.Stored
+	biasGrads       shardSums
 }
 
 func (d *dense) Shape() []int { return []int{d.outputs} }
@@ -93,15 +93,12 @@ func (d *dense) Backward(pass Pass, weights, outGrad, stored []float32) []float3
 	if stored != nil {
 		weightGrad, biasGrad := d.split(stored)
 		d.multiplier.Mul(weightGrad, dy.T(), x, gemm.Options{Continue: true})
-		addRows(biasGrad, outGrad)
+		kernel.AddRows(biasGrad, outGrad, d.outputs)
 	} else {
 		d.weightGrads.Reset(dy.T(), x, pass.Bounds)
+		d.biasGrads.reserve(pass, d.outputs)
 		for s := range len(pass.Bounds) - 1 {
-			if s == len(d.biasGrads) {
-				d.biasGrads = append(d.biasGrads, raw.Make[float32](d.outputs))
-			}
-			clear(d.biasGrads[s])
-			addRows(d.biasGrads[s], outGrad[pass.Bounds[s]*d.outputs:pass.Bounds[s+1]*d.outputs])
+			kernel.AddRows(d.biasGrads.of(s, nil), outGrad[pass.Bounds[s]*d.outputs:pass.Bounds[s+1]*d.outputs], d.outputs)
 		}
 	}
 	if !d.InputGradient {
@@ -111,12 +108,6 @@ func (d *dense) Backward(pass Pass, weights, outGrad, stored []float32) []float3
 	d.inGrad = raw.Reuse(d.inGrad, rows*d.inputs)
 	d.multiplier.Mul(gemm.RowMajor(d.inGrad, rows, d.inputs), dy, weight, gemm.Options{})
 	return d.inGrad
-}
-
-func addRows(sum, rows []float32) {
-	for ; len(rows) > 0; rows = rows[len(sum):] {
-		vec.Add(sum, rows[:len(sum)])
-	}
 }
 
 func (d *dense) Fold(sum []float32, offset int, shards tensor.Run, first bool) {

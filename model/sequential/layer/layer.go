@@ -19,6 +19,8 @@ type Place struct {
 	// ChannelsLast says that the input, an image of shape [C, H, W], lies in memory as [H, W, C].
 	// The output then does too. It is never set for a layer whose Options are not Ordered.
 	ChannelsLast bool
+	// Vocabulary is above every input if they can be ids, and otherwise 0.
+	Vocabulary int
 	// Prefix begins the names of the layer's tensors, such as "2.".
 	Prefix string
 	// InputGradient is false if nothing before the layer learns.
