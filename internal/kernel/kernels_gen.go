@@ -461,10 +461,11 @@ func Sigmoid(dst, x []float32) {
 	dispatchSigmoid(dst, x)
 }
 
-// SigmoidDraw sets chance to its sigmoid, and turns drawn from a number uniform in [1, 2) into 1 with that chance, or else 0.
-func SigmoidDraw(chance, drawn []float32) {
+// SigmoidDraw sets chance to its sigmoid, and drawn to 1 with that chance, or else 0. It draws as Dropout does.
+func SigmoidDraw(chance, drawn, counter []float32, first, second float32) {
 	checkLength("SigmoidDraw", "drawn", len(drawn), len(chance))
-	dispatchSigmoidDraw(chance, drawn)
+	checkLength("SigmoidDraw", "counter", len(counter), len(chance))
+	dispatchSigmoidDraw(chance, drawn, counter, first, second)
 }
 
 // SigmoidGrad sets dst = grad * y * (1-y), for Sigmoid's output y.

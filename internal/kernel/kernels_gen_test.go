@@ -66,7 +66,7 @@ var described = []description{
 	{"SiLU", SiLU, []param{sliceParam, sliceParam, sliceParam}},
 	{"SiLUBend", SiLUBend, []param{sliceParam, sliceParam}},
 	{"Sigmoid", Sigmoid, []param{sliceParam, sliceParam}},
-	{"SigmoidDraw", SigmoidDraw, []param{sliceParam, sliceParam}},
+	{"SigmoidDraw", SigmoidDraw, []param{sliceParam, sliceParam, sliceParam, scalarParam, scalarParam}},
 	{"SigmoidGrad", SigmoidGrad, []param{sliceParam, sliceParam, sliceParam}},
 	{"Sign", Sign, []param{sliceParam, sliceParam}},
 	{"SoftmaxTotals", SoftmaxTotals, []param{sliceParam, sliceParam}},

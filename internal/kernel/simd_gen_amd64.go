@@ -1075,22 +1075,22 @@ func avx512Sigmoid(dst, x []float32)
 //go:noescape
 func avx2Sigmoid(dst, x []float32)
 
-func dispatchSigmoidDraw(chance, drawn []float32) {
+func dispatchSigmoidDraw(chance, drawn, counter []float32, first, second float32) {
 	switch Active() {
 	case AVX512:
-		avx512SigmoidDraw(chance, drawn)
+		avx512SigmoidDraw(chance, drawn, counter, first, second)
 	case AVX2:
-		avx2SigmoidDraw(chance, drawn)
+		avx2SigmoidDraw(chance, drawn, counter, first, second)
 	default:
-		portableSigmoidDraw(chance, drawn)
+		portableSigmoidDraw(chance, drawn, counter, first, second)
 	}
 }
 
 //go:noescape
-func avx512SigmoidDraw(chance, drawn []float32)
+func avx512SigmoidDraw(chance, drawn, counter []float32, first, second float32)
 
 //go:noescape
-func avx2SigmoidDraw(chance, drawn []float32)
+func avx2SigmoidDraw(chance, drawn, counter []float32, first, second float32)
 
 func dispatchSigmoidGrad(dst, grad, y []float32) {
 	switch Active() {

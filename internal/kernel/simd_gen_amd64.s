@@ -11186,11 +11186,12 @@ done:
 	VZEROUPPER
 	RET
 
-// func avx512SigmoidDraw(chance []float32, drawn []float32)
+// func avx512SigmoidDraw(chance []float32, drawn []float32, counter []float32, first float32, second float32)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
-TEXT ·avx512SigmoidDraw(SB), NOSPLIT, $0-48
+TEXT ·avx512SigmoidDraw(SB), NOSPLIT, $0-80
 	MOVQ         chance_base+0(FP), AX
 	MOVQ         drawn_base+24(FP), CX
+	MOVQ         counter_base+48(FP), DX
 	VBROADCASTSS constants<>+0(SB), Z0
 	VBROADCASTSS constants<>+32(SB), Z1
 	VBROADCASTSS constants<>+40(SB), Z2
@@ -11207,152 +11208,243 @@ TEXT ·avx512SigmoidDraw(SB), NOSPLIT, $0-48
 	VBROADCASTSS constants<>+84(SB), Z13
 	VBROADCASTSS constants<>+36(SB), Z14
 	VBROADCASTSS constants<>+88(SB), Z15
-	XORQ         DX, DX
-	MOVQ         chance_len+8(FP), BX
-	CMPQ         BX, $0x20
+	VBROADCASTSS first+72(FP), Z16
+	VBROADCASTSS constants<>+96(SB), Z17
+	VBROADCASTSS constants<>+100(SB), Z18
+	VBROADCASTSS constants<>+104(SB), Z19
+	VBROADCASTSS constants<>+108(SB), Z20
+	VBROADCASTSS second+76(FP), Z21
+	XORQ         BX, BX
+	MOVQ         chance_len+8(FP), SI
+	CMPQ         SI, $0x20
 	JL           rest
 
 whole:
-	VMOVUPS     (AX)(DX*4), Z16
-	VCMPPS      $0x11, Z0, Z16, K2
-	VANDPS      Z1, Z16, Z16
-	VXORPS      Z2, Z16, Z16
-	VCMPPS      $0x11, Z3, Z16, K3
-	VMAXPS      Z16, Z3, Z16
-	VMOVAPS     Z5, Z17
-	VFMADD231PS Z16, Z4, Z17
-	VSUBPS      Z5, Z17, Z18
-	VFMADD231PS Z18, Z7, Z16
-	VFMADD213PS Z16, Z6, Z18
-	VMULPS      Z18, Z18, Z16
-	VMOVAPS     Z9, Z19
-	VFMADD231PS Z8, Z18, Z19
-	VFMADD213PS Z10, Z18, Z19
-	VFMADD213PS Z11, Z18, Z19
-	VFMADD213PS Z12, Z18, Z19
-	VFMADD213PS Z13, Z18, Z19
-	VFMADD213PS Z18, Z16, Z19
-	VADDPS      Z14, Z19, Z16
-	VPSUBD      Z5, Z17, Z17
-	VPADDD      Z15, Z17, Z17
-	VPSLLD      $0x17, Z17, Z17
-	VMULPS      Z17, Z16, Z16
-	VBLENDMPS   Z0, Z16, K3, Z16
-	VBLENDMPS   Z16, Z14, K2, Z17
-	VADDPS      Z14, Z16, Z16
-	VDIVPS      Z16, Z17, Z16
-	VMOVUPS     (CX)(DX*4), Z17
-	VSUBPS      Z14, Z17, Z17
-	VCMPPS      $0x11, Z16, Z17, K2
-	VBLENDMPS   Z14, Z0, K2, Z17
-	VMOVUPS     Z16, (AX)(DX*4)
-	VMOVUPS     Z17, (CX)(DX*4)
-	VMOVUPS     64(AX)(DX*4), Z16
-	VCMPPS      $0x11, Z0, Z16, K2
-	VANDPS      Z1, Z16, Z16
-	VXORPS      Z2, Z16, Z16
-	VCMPPS      $0x11, Z3, Z16, K3
-	VMAXPS      Z16, Z3, Z16
-	VMOVAPS     Z5, Z17
-	VFMADD231PS Z16, Z4, Z17
-	VSUBPS      Z5, Z17, Z18
-	VFMADD231PS Z18, Z7, Z16
-	VFMADD213PS Z16, Z6, Z18
-	VMULPS      Z18, Z18, Z16
-	VMOVAPS     Z9, Z19
-	VFMADD231PS Z8, Z18, Z19
-	VFMADD213PS Z10, Z18, Z19
-	VFMADD213PS Z11, Z18, Z19
-	VFMADD213PS Z12, Z18, Z19
-	VFMADD213PS Z13, Z18, Z19
-	VFMADD213PS Z18, Z16, Z19
-	VADDPS      Z14, Z19, Z16
-	VPSUBD      Z5, Z17, Z17
-	VPADDD      Z15, Z17, Z17
-	VPSLLD      $0x17, Z17, Z17
-	VMULPS      Z17, Z16, Z16
-	VBLENDMPS   Z0, Z16, K3, Z16
-	VBLENDMPS   Z16, Z14, K2, Z17
-	VADDPS      Z14, Z16, Z16
-	VDIVPS      Z16, Z17, Z16
-	VMOVUPS     64(CX)(DX*4), Z17
-	VSUBPS      Z14, Z17, Z17
-	VCMPPS      $0x11, Z16, Z17, K2
-	VBLENDMPS   Z14, Z0, K2, Z17
-	VMOVUPS     Z16, 64(AX)(DX*4)
-	VMOVUPS     Z17, 64(CX)(DX*4)
-	ADDQ        $0x20, DX
-	SUBQ        $0x20, BX
-	CMPQ        BX, $0x20
-	JGE         whole
+	VMOVUPS      (AX)(BX*4), Z22
+	VCMPPS       $0x11, Z0, Z22, K2
+	VANDPS       Z1, Z22, Z22
+	VXORPS       Z2, Z22, Z22
+	VCMPPS       $0x11, Z3, Z22, K3
+	VMAXPS       Z22, Z3, Z22
+	VMOVAPS      Z5, Z23
+	VFMADD231PS  Z22, Z4, Z23
+	VSUBPS       Z5, Z23, Z24
+	VFMADD231PS  Z24, Z7, Z22
+	VFMADD213PS  Z22, Z6, Z24
+	VMULPS       Z24, Z24, Z22
+	VMOVAPS      Z9, Z25
+	VFMADD231PS  Z8, Z24, Z25
+	VFMADD213PS  Z10, Z24, Z25
+	VFMADD213PS  Z11, Z24, Z25
+	VFMADD213PS  Z12, Z24, Z25
+	VFMADD213PS  Z13, Z24, Z25
+	VFMADD213PS  Z24, Z22, Z25
+	VADDPS       Z14, Z25, Z22
+	VPSUBD       Z5, Z23, Z23
+	VPADDD       Z15, Z23, Z23
+	VPSLLD       $0x17, Z23, Z23
+	VMULPS       Z23, Z22, Z22
+	VBLENDMPS    Z0, Z22, K3, Z22
+	VBLENDMPS    Z22, Z14, K2, Z23
+	VADDPS       Z14, Z22, Z22
+	VDIVPS       Z22, Z23, Z22
+	VMOVUPS      (DX)(BX*4), Z23
+	VXORPS       Z16, Z23, Z23
+	VPSRAD       $0x10, Z23, Z24
+	VANDPS       Z17, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VPMULLD      Z18, Z23, Z23
+	VPSRAD       $0x0d, Z23, Z24
+	VANDPS       Z19, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VPMULLD      Z20, Z23, Z23
+	VPSRAD       $0x10, Z23, Z24
+	VANDPS       Z17, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VXORPS       Z21, Z23, Z23
+	VPSRAD       $0x10, Z23, Z24
+	VANDPS       Z17, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VPMULLD      Z18, Z23, Z23
+	VPSRAD       $0x0d, Z23, Z24
+	VANDPS       Z19, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VPMULLD      Z20, Z23, Z23
+	VPSRAD       $0x10, Z23, Z24
+	VANDPS       Z17, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VBROADCASTSS constants<>+112(SB), Z24
+	VANDPS       Z24, Z23, Z23
+	VCVTDQ2PS    Z23, Z23
+	VBROADCASTSS constants<>+116(SB), Z24
+	VMULPS       Z24, Z23, Z23
+	VCMPPS       $0x11, Z22, Z23, K2
+	VBLENDMPS    Z14, Z0, K2, Z23
+	VMOVUPS      Z22, (AX)(BX*4)
+	VMOVUPS      Z23, (CX)(BX*4)
+	VMOVUPS      64(AX)(BX*4), Z22
+	VCMPPS       $0x11, Z0, Z22, K2
+	VANDPS       Z1, Z22, Z22
+	VXORPS       Z2, Z22, Z22
+	VCMPPS       $0x11, Z3, Z22, K3
+	VMAXPS       Z22, Z3, Z22
+	VMOVAPS      Z5, Z23
+	VFMADD231PS  Z22, Z4, Z23
+	VSUBPS       Z5, Z23, Z24
+	VFMADD231PS  Z24, Z7, Z22
+	VFMADD213PS  Z22, Z6, Z24
+	VMULPS       Z24, Z24, Z22
+	VMOVAPS      Z9, Z25
+	VFMADD231PS  Z8, Z24, Z25
+	VFMADD213PS  Z10, Z24, Z25
+	VFMADD213PS  Z11, Z24, Z25
+	VFMADD213PS  Z12, Z24, Z25
+	VFMADD213PS  Z13, Z24, Z25
+	VFMADD213PS  Z24, Z22, Z25
+	VADDPS       Z14, Z25, Z22
+	VPSUBD       Z5, Z23, Z23
+	VPADDD       Z15, Z23, Z23
+	VPSLLD       $0x17, Z23, Z23
+	VMULPS       Z23, Z22, Z22
+	VBLENDMPS    Z0, Z22, K3, Z22
+	VBLENDMPS    Z22, Z14, K2, Z23
+	VADDPS       Z14, Z22, Z22
+	VDIVPS       Z22, Z23, Z22
+	VMOVUPS      64(DX)(BX*4), Z23
+	VXORPS       Z16, Z23, Z23
+	VPSRAD       $0x10, Z23, Z24
+	VANDPS       Z17, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VPMULLD      Z18, Z23, Z23
+	VPSRAD       $0x0d, Z23, Z24
+	VANDPS       Z19, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VPMULLD      Z20, Z23, Z23
+	VPSRAD       $0x10, Z23, Z24
+	VANDPS       Z17, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VXORPS       Z21, Z23, Z23
+	VPSRAD       $0x10, Z23, Z24
+	VANDPS       Z17, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VPMULLD      Z18, Z23, Z23
+	VPSRAD       $0x0d, Z23, Z24
+	VANDPS       Z19, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VPMULLD      Z20, Z23, Z23
+	VPSRAD       $0x10, Z23, Z24
+	VANDPS       Z17, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VBROADCASTSS constants<>+112(SB), Z24
+	VANDPS       Z24, Z23, Z23
+	VCVTDQ2PS    Z23, Z23
+	VBROADCASTSS constants<>+116(SB), Z24
+	VMULPS       Z24, Z23, Z23
+	VCMPPS       $0x11, Z22, Z23, K2
+	VBLENDMPS    Z14, Z0, K2, Z23
+	VMOVUPS      Z22, 64(AX)(BX*4)
+	VMOVUPS      Z23, 64(CX)(BX*4)
+	ADDQ         $0x20, BX
+	SUBQ         $0x20, SI
+	CMPQ         SI, $0x20
+	JGE          whole
 
 rest:
-	TESTQ BX, BX
+	TESTQ SI, SI
 	JZ    done
 
 tail:
-	MOVL        $0x0000ffff, SI
-	BZHIL       BX, SI, SI
-	KMOVW       SI, K1
-	VMOVUPS.Z   (AX)(DX*4), K1, Z16
-	VCMPPS      $0x11, Z0, Z16, K2
-	VANDPS      Z1, Z16, Z16
-	VXORPS      Z2, Z16, Z16
-	VCMPPS      $0x11, Z3, Z16, K3
-	VMAXPS      Z16, Z3, Z16
-	VMOVAPS     Z5, Z17
-	VFMADD231PS Z16, Z4, Z17
-	VSUBPS      Z5, Z17, Z18
-	VFMADD231PS Z18, Z7, Z16
-	VFMADD213PS Z16, Z6, Z18
-	VMULPS      Z18, Z18, Z16
-	VMOVAPS     Z9, Z19
-	VFMADD231PS Z8, Z18, Z19
-	VFMADD213PS Z10, Z18, Z19
-	VFMADD213PS Z11, Z18, Z19
-	VFMADD213PS Z12, Z18, Z19
-	VFMADD213PS Z13, Z18, Z19
-	VFMADD213PS Z18, Z16, Z19
-	VADDPS      Z14, Z19, Z16
-	VPSUBD      Z5, Z17, Z17
-	VPADDD      Z15, Z17, Z17
-	VPSLLD      $0x17, Z17, Z17
-	VMULPS      Z17, Z16, Z16
-	VBLENDMPS   Z0, Z16, K3, Z16
-	VBLENDMPS   Z16, Z14, K2, Z17
-	VADDPS      Z14, Z16, Z16
-	VDIVPS      Z16, Z17, Z16
-	VMOVUPS.Z   (CX)(DX*4), K1, Z17
-	VSUBPS      Z14, Z17, Z17
-	VCMPPS      $0x11, Z16, Z17, K2
-	VBLENDMPS   Z14, Z0, K2, Z17
-	VMOVUPS     Z16, K1, (AX)(DX*4)
-	VMOVUPS     Z17, K1, (CX)(DX*4)
-	ADDQ        $0x10, DX
-	SUBQ        $0x10, BX
-	JG          tail
+	MOVL         $0x0000ffff, DI
+	BZHIL        SI, DI, DI
+	KMOVW        DI, K1
+	VMOVUPS.Z    (AX)(BX*4), K1, Z22
+	VCMPPS       $0x11, Z0, Z22, K2
+	VANDPS       Z1, Z22, Z22
+	VXORPS       Z2, Z22, Z22
+	VCMPPS       $0x11, Z3, Z22, K3
+	VMAXPS       Z22, Z3, Z22
+	VMOVAPS      Z5, Z23
+	VFMADD231PS  Z22, Z4, Z23
+	VSUBPS       Z5, Z23, Z24
+	VFMADD231PS  Z24, Z7, Z22
+	VFMADD213PS  Z22, Z6, Z24
+	VMULPS       Z24, Z24, Z22
+	VMOVAPS      Z9, Z25
+	VFMADD231PS  Z8, Z24, Z25
+	VFMADD213PS  Z10, Z24, Z25
+	VFMADD213PS  Z11, Z24, Z25
+	VFMADD213PS  Z12, Z24, Z25
+	VFMADD213PS  Z13, Z24, Z25
+	VFMADD213PS  Z24, Z22, Z25
+	VADDPS       Z14, Z25, Z22
+	VPSUBD       Z5, Z23, Z23
+	VPADDD       Z15, Z23, Z23
+	VPSLLD       $0x17, Z23, Z23
+	VMULPS       Z23, Z22, Z22
+	VBLENDMPS    Z0, Z22, K3, Z22
+	VBLENDMPS    Z22, Z14, K2, Z23
+	VADDPS       Z14, Z22, Z22
+	VDIVPS       Z22, Z23, Z22
+	VMOVUPS.Z    (DX)(BX*4), K1, Z23
+	VXORPS       Z16, Z23, Z23
+	VPSRAD       $0x10, Z23, Z24
+	VANDPS       Z17, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VPMULLD      Z18, Z23, Z23
+	VPSRAD       $0x0d, Z23, Z24
+	VANDPS       Z19, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VPMULLD      Z20, Z23, Z23
+	VPSRAD       $0x10, Z23, Z24
+	VANDPS       Z17, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VXORPS       Z21, Z23, Z23
+	VPSRAD       $0x10, Z23, Z24
+	VANDPS       Z17, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VPMULLD      Z18, Z23, Z23
+	VPSRAD       $0x0d, Z23, Z24
+	VANDPS       Z19, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VPMULLD      Z20, Z23, Z23
+	VPSRAD       $0x10, Z23, Z24
+	VANDPS       Z17, Z24, Z24
+	VXORPS       Z24, Z23, Z23
+	VBROADCASTSS constants<>+112(SB), Z24
+	VANDPS       Z24, Z23, Z23
+	VCVTDQ2PS    Z23, Z23
+	VBROADCASTSS constants<>+116(SB), Z24
+	VMULPS       Z24, Z23, Z23
+	VCMPPS       $0x11, Z22, Z23, K2
+	VBLENDMPS    Z14, Z0, K2, Z23
+	VMOVUPS      Z22, K1, (AX)(BX*4)
+	VMOVUPS      Z23, K1, (CX)(BX*4)
+	ADDQ         $0x10, BX
+	SUBQ         $0x10, SI
+	JG           tail
 
 done:
 	VZEROUPPER
 	RET
 
-// func avx2SigmoidDraw(chance []float32, drawn []float32)
+// func avx2SigmoidDraw(chance []float32, drawn []float32, counter []float32, first float32, second float32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2SigmoidDraw(SB), NOSPLIT, $0-48
+TEXT ·avx2SigmoidDraw(SB), NOSPLIT, $0-80
 	MOVQ         chance_base+0(FP), AX
 	MOVQ         drawn_base+24(FP), CX
+	MOVQ         counter_base+48(FP), DX
 	VBROADCASTSS constants<>+0(SB), Y1
 	VBROADCASTSS constants<>+32(SB), Y2
 	VBROADCASTSS constants<>+40(SB), Y3
 	VBROADCASTSS constants<>+44(SB), Y4
 	VBROADCASTSS constants<>+48(SB), Y5
-	XORQ         DX, DX
-	MOVQ         chance_len+8(FP), BX
-	CMPQ         BX, $0x10
+	XORQ         BX, BX
+	MOVQ         chance_len+8(FP), SI
+	CMPQ         SI, $0x10
 	JL           rest
 
 whole:
-	VMOVUPS      (AX)(DX*4), Y6
+	VMOVUPS      (AX)(BX*4), Y6
 	VCMPPS       $0x11, Y1, Y6, Y7
 	VANDPS       Y2, Y6, Y6
 	VXORPS       Y3, Y6, Y6
@@ -11393,15 +11485,54 @@ whole:
 	VBROADCASTSS constants<>+36(SB), Y8
 	VADDPS       Y8, Y6, Y6
 	VDIVPS       Y6, Y7, Y6
-	VMOVUPS      (CX)(DX*4), Y7
-	VBROADCASTSS constants<>+36(SB), Y8
-	VSUBPS       Y8, Y7, Y7
+	VMOVUPS      (DX)(BX*4), Y7
+	VBROADCASTSS first+72(FP), Y8
+	VXORPS       Y8, Y7, Y7
+	VPSRAD       $0x10, Y7, Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+100(SB), Y8
+	VPMULLD      Y8, Y7, Y7
+	VPSRAD       $0x0d, Y7, Y8
+	VBROADCASTSS constants<>+104(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+108(SB), Y8
+	VPMULLD      Y8, Y7, Y7
+	VPSRAD       $0x10, Y7, Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS second+76(FP), Y8
+	VXORPS       Y8, Y7, Y7
+	VPSRAD       $0x10, Y7, Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+100(SB), Y8
+	VPMULLD      Y8, Y7, Y7
+	VPSRAD       $0x0d, Y7, Y8
+	VBROADCASTSS constants<>+104(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+108(SB), Y8
+	VPMULLD      Y8, Y7, Y7
+	VPSRAD       $0x10, Y7, Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+112(SB), Y8
+	VANDPS       Y8, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VBROADCASTSS constants<>+116(SB), Y8
+	VMULPS       Y8, Y7, Y7
 	VCMPPS       $0x11, Y6, Y7, Y7
 	VBROADCASTSS constants<>+36(SB), Y8
 	VBLENDVPS    Y7, Y8, Y1, Y7
-	VMOVUPS      Y6, (AX)(DX*4)
-	VMOVUPS      Y7, (CX)(DX*4)
-	VMOVUPS      32(AX)(DX*4), Y6
+	VMOVUPS      Y6, (AX)(BX*4)
+	VMOVUPS      Y7, (CX)(BX*4)
+	VMOVUPS      32(AX)(BX*4), Y6
 	VCMPPS       $0x11, Y1, Y6, Y7
 	VANDPS       Y2, Y6, Y6
 	VXORPS       Y3, Y6, Y6
@@ -11442,28 +11573,67 @@ whole:
 	VBROADCASTSS constants<>+36(SB), Y8
 	VADDPS       Y8, Y6, Y6
 	VDIVPS       Y6, Y7, Y6
-	VMOVUPS      32(CX)(DX*4), Y7
-	VBROADCASTSS constants<>+36(SB), Y8
-	VSUBPS       Y8, Y7, Y7
+	VMOVUPS      32(DX)(BX*4), Y7
+	VBROADCASTSS first+72(FP), Y8
+	VXORPS       Y8, Y7, Y7
+	VPSRAD       $0x10, Y7, Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+100(SB), Y8
+	VPMULLD      Y8, Y7, Y7
+	VPSRAD       $0x0d, Y7, Y8
+	VBROADCASTSS constants<>+104(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+108(SB), Y8
+	VPMULLD      Y8, Y7, Y7
+	VPSRAD       $0x10, Y7, Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS second+76(FP), Y8
+	VXORPS       Y8, Y7, Y7
+	VPSRAD       $0x10, Y7, Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+100(SB), Y8
+	VPMULLD      Y8, Y7, Y7
+	VPSRAD       $0x0d, Y7, Y8
+	VBROADCASTSS constants<>+104(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+108(SB), Y8
+	VPMULLD      Y8, Y7, Y7
+	VPSRAD       $0x10, Y7, Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+112(SB), Y8
+	VANDPS       Y8, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VBROADCASTSS constants<>+116(SB), Y8
+	VMULPS       Y8, Y7, Y7
 	VCMPPS       $0x11, Y6, Y7, Y7
 	VBROADCASTSS constants<>+36(SB), Y8
 	VBLENDVPS    Y7, Y8, Y1, Y7
-	VMOVUPS      Y6, 32(AX)(DX*4)
-	VMOVUPS      Y7, 32(CX)(DX*4)
-	ADDQ         $0x10, DX
-	SUBQ         $0x10, BX
-	CMPQ         BX, $0x10
+	VMOVUPS      Y6, 32(AX)(BX*4)
+	VMOVUPS      Y7, 32(CX)(BX*4)
+	ADDQ         $0x10, BX
+	SUBQ         $0x10, SI
+	CMPQ         SI, $0x10
 	JGE          whole
 
 rest:
-	TESTQ BX, BX
+	TESTQ SI, SI
 	JZ    done
 
 tail:
-	VMOVQ        BX, X0
+	VMOVQ        SI, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constants<>+0(SB), Y0, Y0
-	VMASKMOVPS   (AX)(DX*4), Y0, Y6
+	VMASKMOVPS   (AX)(BX*4), Y0, Y6
 	VCMPPS       $0x11, Y1, Y6, Y7
 	VANDPS       Y2, Y6, Y6
 	VXORPS       Y3, Y6, Y6
@@ -11504,16 +11674,55 @@ tail:
 	VBROADCASTSS constants<>+36(SB), Y8
 	VADDPS       Y8, Y6, Y6
 	VDIVPS       Y6, Y7, Y6
-	VMASKMOVPS   (CX)(DX*4), Y0, Y7
-	VBROADCASTSS constants<>+36(SB), Y8
-	VSUBPS       Y8, Y7, Y7
+	VMASKMOVPS   (DX)(BX*4), Y0, Y7
+	VBROADCASTSS first+72(FP), Y8
+	VXORPS       Y8, Y7, Y7
+	VPSRAD       $0x10, Y7, Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+100(SB), Y8
+	VPMULLD      Y8, Y7, Y7
+	VPSRAD       $0x0d, Y7, Y8
+	VBROADCASTSS constants<>+104(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+108(SB), Y8
+	VPMULLD      Y8, Y7, Y7
+	VPSRAD       $0x10, Y7, Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS second+76(FP), Y8
+	VXORPS       Y8, Y7, Y7
+	VPSRAD       $0x10, Y7, Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+100(SB), Y8
+	VPMULLD      Y8, Y7, Y7
+	VPSRAD       $0x0d, Y7, Y8
+	VBROADCASTSS constants<>+104(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+108(SB), Y8
+	VPMULLD      Y8, Y7, Y7
+	VPSRAD       $0x10, Y7, Y8
+	VBROADCASTSS constants<>+96(SB), Y9
+	VANDPS       Y9, Y8, Y8
+	VXORPS       Y8, Y7, Y7
+	VBROADCASTSS constants<>+112(SB), Y8
+	VANDPS       Y8, Y7, Y7
+	VCVTDQ2PS    Y7, Y7
+	VBROADCASTSS constants<>+116(SB), Y8
+	VMULPS       Y8, Y7, Y7
 	VCMPPS       $0x11, Y6, Y7, Y7
 	VBROADCASTSS constants<>+36(SB), Y8
 	VBLENDVPS    Y7, Y8, Y1, Y7
-	VMASKMOVPS   Y6, Y0, (AX)(DX*4)
-	VMASKMOVPS   Y7, Y0, (CX)(DX*4)
-	ADDQ         $0x08, DX
-	SUBQ         $0x08, BX
+	VMASKMOVPS   Y6, Y0, (AX)(BX*4)
+	VMASKMOVPS   Y7, Y0, (CX)(BX*4)
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
 	JG           tail
 
 done:

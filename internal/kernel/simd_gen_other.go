@@ -256,8 +256,8 @@ func dispatchSigmoid(dst, x []float32) {
 	portableSigmoid(dst, x)
 }
 
-func dispatchSigmoidDraw(chance, drawn []float32) {
-	portableSigmoidDraw(chance, drawn)
+func dispatchSigmoidDraw(chance, drawn, counter []float32, first, second float32) {
+	portableSigmoidDraw(chance, drawn, counter, first, second)
 }
 
 func dispatchSigmoidGrad(dst, grad, y []float32) {

@@ -1444,7 +1444,7 @@ func portableSigmoid(dst, x []float32) {
 }
 
 //go:noinline
-func portableSigmoidDraw(chance, drawn []float32) {
+func portableSigmoidDraw(chance, drawn, counter []float32, first, second float32) {
 	c0_ := constant(0x00000000) // 0
 	c1_ := int32(0x7fffffff)
 	c2_ := int32(-0x80000000)
@@ -1461,7 +1461,14 @@ func portableSigmoidDraw(chance, drawn []float32) {
 	c13_ := constant(0x3f000000) // 0.5
 	c14_ := constant(0x3f800000) // 1
 	c15_ := int32(0x7f)
+	c17_ := int32(0xffff)
+	c18_ := int32(-0x7a143595)
+	c19_ := int32(0x7ffff)
+	c20_ := int32(-0x3d4d51cb)
+	c22_ := int32(0x7fffff)
+	c23_ := constant(0x34000000) // 1.1920929e-07
 	drawn = drawn[:len(chance)]
+	counter = counter[:len(chance)]
 	for i_ := range chance {
 		v0_ := chance[i_]
 		v1_ := v0_ < c0_
@@ -1496,12 +1503,41 @@ func portableSigmoidDraw(chance, drawn []float32) {
 		v30_ := pick(v1_, v29_, c14_)
 		v31_ := v29_ + c14_
 		v32_ := v30_ / v31_
-		v33_ := drawn[i_]
-		v34_ := v33_ - c14_
-		v35_ := v34_ < v32_
-		v36_ := pick(v35_, c14_, c0_)
+		v33_ := counter[i_]
+		v34_ := int32(math.Float32bits(v33_))
+		v35_ := int32(math.Float32bits(first))
+		v36_ := v34_ ^ v35_
+		v37_ := v36_ >> 16
+		v38_ := v37_ & c17_
+		v39_ := v36_ ^ v38_
+		v40_ := v39_ * c18_
+		v41_ := v40_ >> 13
+		v42_ := v41_ & c19_
+		v43_ := v40_ ^ v42_
+		v44_ := v43_ * c20_
+		v45_ := v44_ >> 16
+		v46_ := v45_ & c17_
+		v47_ := v44_ ^ v46_
+		v48_ := int32(math.Float32bits(second))
+		v49_ := v47_ ^ v48_
+		v50_ := v49_ >> 16
+		v51_ := v50_ & c17_
+		v52_ := v49_ ^ v51_
+		v53_ := v52_ * c18_
+		v54_ := v53_ >> 13
+		v55_ := v54_ & c19_
+		v56_ := v53_ ^ v55_
+		v57_ := v56_ * c20_
+		v58_ := v57_ >> 16
+		v59_ := v58_ & c17_
+		v60_ := v57_ ^ v59_
+		v61_ := v60_ & c22_
+		v62_ := float32(v61_)
+		v63_ := float32(v62_ * c23_)
+		v64_ := v63_ < v32_
+		v65_ := pick(v64_, c14_, c0_)
 		chance[i_] = v32_
-		drawn[i_] = v36_
+		drawn[i_] = v65_
 	}
 }
 

@@ -1,8 +1,6 @@
 package rbm
 
 import (
-	"math"
-
 	"github.com/lockstep/lockstep/internal/kernel"
 	"github.com/lockstep/lockstep/internal/kernel/gemm"
 	"github.com/lockstep/lockstep/internal/parallel"
@@ -32,7 +30,8 @@ type sampler struct {
 
 	parameters
 	hidden, visible units
-	streams         []random.Stream // one for each chain
+	streams         []random.Stream // of keys, one for each chain
+	counters        []float32       // 0, 1, 2, ...: one for each unit of a side
 
 	// The draw in progress.
 	side      units
@@ -44,9 +43,8 @@ func newSampler(threads int) *sampler {
 	s := &sampler{threads: threads, multiplier: gemm.NewMultiplier(threads)}
 	s.drawGroup = func(group, _ int) {
 		for r := group * groupRows; r < min((group+1)*groupRows, len(s.streams)); r++ {
-			drawn := row(s.side.drawn, r)
-			fillNoise(drawn, s.streams[r], s.position)
-			kernel.SigmoidDraw(row(s.side.chance, r), drawn)
+			first, second := s.streams[r].Float32(s.position), s.streams[r].Float32(s.position+1)
+			kernel.SigmoidDraw(row(s.side.chance, r), row(s.side.drawn, r), s.counters[:s.side.drawn.Cols], first, second)
 		}
 	}
 	return s
@@ -64,23 +62,14 @@ func (s *sampler) down() {
 	s.draw(s.visible)
 }
 
-// draw turns the side's logits into chances, and samples them with numbers that no draw before has used.
+// draw turns the side's logits into chances, and samples them with keys that no draw before has used.
 func (s *sampler) draw(side units) {
 	s.side = side
+	for len(s.counters) < side.drawn.Cols {
+		s.counters = append(s.counters, float32(len(s.counters)))
+	}
 	parallel.For(s.threads, (len(s.streams)+groupRows-1)/groupRows, s.drawGroup)
-	s.position += uint64(side.drawn.Cols)
-}
-
-// fillNoise fills dst with numbers uniform in [1, 2), two from each number of the stream.
-func fillNoise(dst []float32, stream random.Stream, position uint64) {
-	const one, fractions = 0x3f800000_3f800000, 0x007fffff_007fffff
-	for ; len(dst) >= 2; dst, position = dst[2:], position+1 {
-		pair := stream.Uint64(position)&fractions | one
-		dst[0], dst[1] = math.Float32frombits(uint32(pair)), math.Float32frombits(uint32(pair>>32))
-	}
-	if len(dst) == 1 {
-		dst[0] = math.Float32frombits(uint32(stream.Uint64(position)&fractions | one))
-	}
+	s.position += 2
 }
 
 func row(m gemm.Matrix, r int) []float32 { return m.Data[r*m.RowStride:][:m.Cols] }

@@ -13,6 +13,9 @@ import (
 
 func init() { model.Register("rbm", options{Hidden: 256, K: 1}) }
 
+// maxVisible is as far as a float32 counts, and each unit draws by its number.
+const maxVisible = 1 << 24
+
 type options struct {
 	Hidden     int  `json:"hidden" range:"[1,1048576]" help:"the number of hidden units"`
 	K          int  `json:"k" range:"[1,10000]" help:"the rounds of Gibbs sampling in a step"`
@@ -24,6 +27,9 @@ func (options) Task() data.Task { return data.Unsupervised }
 func (o options) Build(env model.Env) (model.Model, error) {
 	if err := env.Schema.CheckOneHot(); err != nil {
 		return nil, err
+	}
+	if width := env.Schema.Width(); width > maxVisible {
+		return nil, fmt.Errorf("a row has %d inputs, and an RBM takes at most %d: use smaller rows", width, maxVisible)
 	}
 	if err := checkInputs(env); err != nil {
 		return nil, fmt.Errorf("an RBM reads its inputs as probabilities, from 0 to 1, but %w", err)

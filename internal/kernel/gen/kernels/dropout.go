@@ -7,11 +7,15 @@ func init() {
 		dst, x, counter, first, second := k.Slice("dst"), k.Slice("x"), k.PerColumn("counter"), k.PerRow("first"), k.PerRow("second")
 		rate, scale := k.Scalar("rate"), k.Scalar("scale")
 		k.Rows("width")
-		const fraction = 1<<23 - 1
-		hash := mix(Xor(mix(Xor(Bits(counter), Bits(first))), Bits(second)))
-		draw := Mul(Float(And(hash, ConstInt(fraction))), Const(0x1p-23))
-		k.Store(dst, Mul(x, Select(Less(draw, rate), Const(0), scale)))
+		k.Store(dst, Mul(x, Select(Less(draw(counter, first, second), rate), Const(0), scale)))
 	})
+}
+
+// draw is uniform in [0, 1): a hash of the bits of a counter and two keys.
+func draw(counter, first, second Value) Value {
+	const fraction = 1<<23 - 1
+	hash := mix(Xor(mix(Xor(Bits(counter), Bits(first))), Bits(second)))
+	return Mul(Float(And(hash, ConstInt(fraction))), Const(0x1p-23))
 }
 
 // mix is the last step of Appleby's MurmurHash3, in which every bit of x reaches every bit of the result.
