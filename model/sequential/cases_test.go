@@ -3,13 +3,17 @@ package sequential
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"gonum.org/v1/gonum/stat"
+
 	"github.com/lockstep/lockstep/internal/safetensors"
+	"github.com/lockstep/lockstep/model"
 	"github.com/lockstep/lockstep/model/sequential/layer"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/random"
@@ -97,11 +101,49 @@ func TestEachLayerAgreesWithPyTorch(t *testing.T) {
 			wantGradient = append(wantGradient, c.values("gradient."+got.Name)...)
 		}
 
+		if p.buffers = p.tracked(shardsOf(rows)); len(m.Parameters())*3+len(p.buffers)*2+4 != len(c.tensors) {
+			t.Fatalf("%v and %v are not all that PyTorch has", m.Parameters(), model.Buffers(m))
+		}
+		for _, got := range p.buffers {
+			wantTensor(t, got, c.tensors["buffers."+got.Name], tolerance)
+		}
+
 		outputs := make([]float32, rows*caseOutputs)
-		must(m.Evaluate(p.weights, p.set, shardsOf(rows)[0], outputs))
+		must(p.build(1).Evaluate(p.weights, p.set, shardsOf(rows)[0], outputs))
 		wantClose(t, "the outputs", widen(outputs), widen(c.values("outputs")), tolerance)
+		if m.(model.Random).IsRandom() {
+			return // PyTorch draws other numbers
+		}
 		gradient, loss := p.mean(shardsOf(6, 0, 2, 3))
 		wantClose(t, "the gradient", gradient, widen(wantGradient), tolerance)
 		wantClose(t, "the loss", []float64{loss}, widen(c.values("loss")), tolerance)
+	})
+}
+
+func wantTensor(t *testing.T, got, want tensor.Tensor, tolerance float64) {
+	t.Helper()
+	if !slices.Equal(got.Shape, want.Shape) || want.Bytes == nil {
+		t.Fatalf("%s has the shape %v, and in PyTorch %v", got.Name, got.Shape, want.Shape)
+	}
+	if got.Type == tensor.Int64 {
+		got = tensor.Of(got.Name, []float32{float32(tensor.Values[int64](got)[0])})
+	}
+	wantClose(t, got.Name, widen(tensor.Values[float32](got)), widen(tensor.Values[float32](want)), tolerance)
+}
+
+// A tensor that PyTorch fills with one number must be the same. Of a random one, only the spread can be compared.
+func TestEachLayerStartsAsInPyTorch(t *testing.T) {
+	eachCase(t, func(t *testing.T, c layerCase) {
+		p := c.problem("cross_entropy")
+		m := p.build(1).(model.Tracker)
+		for _, got := range append(tensor.Split(p.weights, m.Parameters()), initialBuffers(m)...) {
+			want := c.values("initial." + got.Name)
+			if slices.Min(want) == slices.Max(want) && (len(want) > 1 || got.Type == tensor.Int64) {
+				wantTensor(t, got, c.tensors["initial."+got.Name], 0)
+			} else if len(want) >= 50 {
+				ratio := stat.StdDev(widen(tensor.Values[float32](got)), nil) / stat.StdDev(widen(want), nil)
+				wantClose(t, "the spread of "+got.Name+" over PyTorch's", []float64{ratio}, []float64{1}, 3/math.Sqrt(float64(len(want))))
+			}
+		}
 	})
 }

@@ -20,9 +20,9 @@ func (n *network) CurvatureScratch(shards int) int64 {
 }
 
 func (n *network) HessianVector(weights, v []float32, batch model.Batch, losses []model.Loss) (tensor.Folder, error) {
-	clear(losses)
+	n.beginTraining(batch, losses)
 	for s, shard := range batch.Shards {
-		product := n.zeroedFor(s, len(weights))
+		product := zeroed(&n.stored, s, len(weights))
 		for slice := range slices.Chunk(shard, curvatureRows) {
 			outputs := n.forward(weights, batch.Set, losses[s:], slice)
 			n.gradTangent = raw.Reuse(n.gradTangent, len(outputs))

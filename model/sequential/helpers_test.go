@@ -58,6 +58,7 @@ type problem struct {
 	schema  *data.Schema
 	set     *data.Set
 	weights []float32
+	buffers []tensor.Tensor // nil for those of step 0
 }
 
 // randomProblem makes half of the inputs zero, as in images of clothes or digits.
@@ -80,7 +81,36 @@ func randomProblem(text string, shape []int, outputs, rows int) problem {
 }
 
 func (p problem) build(threads int) model.Model {
-	return must(p.options.Build(model.Env{Schema: p.schema, Seed: 1, Threads: threads}))
+	m := must(p.options.Build(model.Env{Schema: p.schema, Seed: 1, Threads: threads}))
+	if tracker, ok := m.(model.Tracker); ok {
+		if p.buffers == nil {
+			p.buffers = initialBuffers(tracker)
+		}
+		if err := tracker.UseBuffers(p.buffers); err != nil {
+			panic(err)
+		}
+	}
+	return m
+}
+
+func initialBuffers(m model.Tracker) (buffers []tensor.Tensor) {
+	for _, buffer := range m.Buffers() {
+		buffers = append(buffers, tensor.New(buffer.Info))
+	}
+	m.InitBuffers(buffers)
+	return buffers
+}
+
+// tracked returns the buffers after one step on the shards.
+func (p problem) tracked(shards [][]int) (next []tensor.Tensor) {
+	m := p.build(1).(model.Tracker)
+	sum, _ := p.sum(m, shards, len(shards), len(p.weights))
+	next = initialBuffers(m)
+	for i, buffer := range p.buffers {
+		copy(next[i].Bytes, buffer.Bytes)
+	}
+	m.Track(next, sum[len(p.weights):])
+	return next
 }
 
 // shardsOf deals out the first rows in shards of the given sizes.
@@ -97,12 +127,20 @@ func shardsOf(sizes ...int) (shards [][]int) {
 }
 
 // sum adds the shards' gradients as a ring does: each worker holds some shards and folds them in blocks.
+// Any statistics follow the gradient.
 func (p problem) sum(m model.Model, shards [][]int, perWorker, block int) ([]float32, []model.Loss) {
 	sum, losses := make([]float32, len(p.weights)), make([]model.Loss, len(shards))
+	tracker, tracks := m.(model.Tracker)
+	if tracks {
+		sum = append(sum, make([]float32, tracker.StatisticsLen())...)
+	}
 	for from := 0; from < len(shards); from += perWorker {
 		to := min(from+perWorker, len(shards))
 		folder := must(m.Gradient(p.weights, model.Batch{Set: p.set, Shards: shards[from:to]}, losses[from:to]))
-		foldAll(folder, sum, block, to-from, from == 0)
+		foldAll(folder, sum[:len(p.weights)], block, to-from, from == 0)
+		if tracks {
+			foldAll(tracker.Statistics(), sum[len(p.weights):], block, to-from, from == 0)
+		}
 	}
 	return sum, losses
 }
@@ -120,7 +158,7 @@ func (p problem) mean(shards [][]int) (gradient []float64, loss float64) {
 	for _, l := range losses {
 		total.Sum, total.Weight = total.Sum+l.Sum, total.Weight+l.Weight
 	}
-	for _, x := range sum {
+	for _, x := range sum[:len(p.weights)] {
 		gradient = append(gradient, float64(x)/total.Weight)
 	}
 	return gradient, total.Sum / total.Weight

@@ -1,6 +1,7 @@
 package sequential
 
 import (
+	"math"
 	"slices"
 
 	"github.com/lockstep/lockstep/data"
@@ -25,6 +26,7 @@ const (
 
 // network is a chain of layers and a loss.
 type network struct {
+	*layer.Traits
 	chain   *layer.Chain
 	loss    loss.Loss
 	threads int
@@ -46,19 +48,25 @@ type network struct {
 	rowLosses []float64
 	gather    func(i, thread int)
 
-	stored vec.Stored
+	stored, statistics vec.Stored
 
 	curves      *layer.Curves // nil if a layer has no second derivative
 	gradTangent []float32
 }
 
 func newNetwork(chain *layer.Chain, judge loss.Loss, env model.Env) *network {
-	n := &network{chain: chain, loss: judge, threads: env.Threads, inputs: env.Schema.Width(), outputs: chain.Shape()[0]}
+	n := &network{Traits: chain.Traits(), chain: chain, loss: judge, threads: env.Threads, inputs: env.Schema.Width(), outputs: chain.Shape()[0]}
 	n.curves = layer.NewCurves(chain)
 	n.rowBytes = floatBytes * int64(n.inputs+chain.Scratch()+n.outputs)
 	n.weightBytes = floatBytes * int64(tensor.TotalLen(chain.Parameters()))
 	n.sliceRows = int(min(longShard, max(1, sliceBytes/n.rowBytes)))
-	n.read = func(dst []float32, rows []int) { n.set.Inputs(dst, rows) }
+	n.read = func(dst []float32, rows []int) {
+		if n.pass.Training {
+			n.set.TrainingInputs(dst, rows, env.Seed, n.pass.Step)
+		} else {
+			n.set.Inputs(dst, rows)
+		}
+	}
 	n.takeInputGradient = func([]float32) {}
 	n.gather = func(i, _ int) {
 		from, to := i*gatherRows, min((i+1)*gatherRows, len(n.rows))
@@ -78,13 +86,21 @@ func (n *network) Init(weights []float32)    { n.chain.Init(weights) }
 // plan picks between one pass over all shards, which holds every row's activations, and
 // slices, which hold a gradient for each shard. The choice changes no bit.
 func (n *network) plan(shards, rows int) (sliced bool, bytes int64) {
-	inSlices := int64(shards)*n.weightBytes + int64(min(rows, n.sliceRows))*n.rowBytes
+	inSlices := int64(shards)*n.weightBytes + int64(min(rows, n.longestSlice()))*n.rowBytes
 	if rows <= longShard {
 		if atOnce := int64(shards*rows) * n.rowBytes; atOnce <= inSlices+sliceBytes {
 			return false, atOnce
 		}
 	}
 	return true, inSlices
+}
+
+// longestSlice is the most rows of a slice in training. A shard that is normalized by its own statistics stays whole.
+func (n *network) longestSlice() int {
+	if n.StatisticsLen() > 0 {
+		return math.MaxInt
+	}
+	return n.sliceRows
 }
 
 func (n *network) Scratch(shards, rows int) int64 {
@@ -97,8 +113,7 @@ func (n *network) Gradient(weights []float32, batch model.Batch, losses []model.
 	for _, shard := range batch.Shards {
 		longest = max(longest, len(shard))
 	}
-	clear(losses)
-	n.pass.Training, n.pass.Step = true, batch.Step
+	n.beginTraining(batch, losses)
 	if sliced, _ := n.plan(len(batch.Shards), longest); sliced {
 		return n.gradientInSlices(weights, batch, losses), nil
 	}
@@ -107,10 +122,19 @@ func (n *network) Gradient(weights []float32, batch model.Batch, losses []model.
 	return n.chain, nil
 }
 
+func (n *network) beginTraining(batch model.Batch, losses []model.Loss) {
+	clear(losses)
+	for s := range batch.Shards {
+		zeroed(&n.statistics, s, n.StatisticsLen())
+	}
+	n.pass.Training, n.pass.Step, n.pass.Statistics = true, batch.Step, n.statistics
+}
+
 func (n *network) gradientInSlices(weights []float32, batch model.Batch, losses []model.Loss) tensor.Folder {
 	for s, shard := range batch.Shards {
-		gradient := n.zeroedFor(s, len(weights))
-		for slice := range slices.Chunk(shard, n.sliceRows) {
+		gradient := zeroed(&n.stored, s, len(weights))
+		n.pass.Statistics = n.statistics[s:]
+		for slice := range slices.Chunk(shard, n.longestSlice()) {
 			n.forward(weights, batch.Set, losses[s:], slice)
 			n.takeInputGradient(n.chain.Backward(n.pass, weights, n.grad, gradient))
 		}
@@ -118,13 +142,13 @@ func (n *network) gradientInSlices(weights []float32, batch model.Batch, losses 
 	return &n.stored
 }
 
-// zeroedFor returns the stored vector of a shard, cleared. Shards ask in order.
-func (n *network) zeroedFor(shard, length int) []float32 {
-	if shard == len(n.stored) {
-		n.stored = append(n.stored, raw.Make[float32](length))
+// zeroed returns a shard's vector, cleared. Shards ask in order.
+func zeroed(vectors *vec.Stored, shard, length int) []float32 {
+	if shard == len(*vectors) {
+		*vectors = append(*vectors, raw.Make[float32](length))
 	}
-	clear(n.stored[shard])
-	return n.stored[shard]
+	clear((*vectors)[shard])
+	return (*vectors)[shard]
 }
 
 func (n *network) Evaluate(weights []float32, set *data.Set, rows []int, outputs []float32) (model.Loss, error) {

@@ -89,7 +89,7 @@ func TestSlicingChangesNoBit(t *testing.T) {
 		n, shards := p.build(1).(*network), shardsOf(0, 100, 1, 37)
 		want, wantLosses := p.sum(n, shards, len(shards), 100)
 		for _, n.sliceRows = range []int{1, 7, 64} {
-			got, losses := make([]float32, len(want)), make([]model.Loss, len(shards))
+			got, losses := make([]float32, len(p.weights)), make([]model.Loss, len(shards))
 			foldAll(n.gradientInSlices(p.weights, model.Batch{Set: p.set, Shards: shards}, losses), got, 100, len(shards), true)
 			wantBits(t, "the gradient", got, want)
 			if !slices.Equal(losses, wantLosses) {
@@ -115,11 +115,18 @@ func TestEmptyShardsAddNothing(t *testing.T) {
 
 func TestUnevenShardsGiveTheWholeBatchsMean(t *testing.T) {
 	eachLayer(t, func(t *testing.T, p problem) {
+		m := p.build(2).(*network)
+		if m.StatisticsLen() > 0 {
+			t.Skip("each shard is normalized by its own statistics")
+		}
 		want, wantLoss := p.mean(shardsOf(700))
 		got, loss := p.mean(shardsOf(1, 0, 200, 3, 256, 240))
 		wantClose(t, "the gradient", got, want, 1e-5)
-		evaluated := must(p.build(2).Evaluate(p.weights, p.set, shardsOf(700)[0], make([]float32, 700*3)))
-		wantClose(t, "the loss", []float64{loss, evaluated.Sum / evaluated.Weight}, []float64{wantLoss, wantLoss}, 1e-12)
+		wantClose(t, "the loss", []float64{loss}, []float64{wantLoss}, 1e-12)
+		if !m.IsRandom() {
+			evaluated := must(m.Evaluate(p.weights, p.set, shardsOf(700)[0], make([]float32, 700*3)))
+			wantClose(t, "the evaluated loss", []float64{evaluated.Sum / evaluated.Weight}, []float64{wantLoss}, 1e-12)
+		}
 	})
 }
 

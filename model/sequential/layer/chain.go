@@ -16,6 +16,7 @@ type Chain struct {
 	links      []link
 	shape      []int
 	parameters []tensor.Info
+	traits     *Traits
 }
 
 type link struct {
@@ -31,37 +32,46 @@ func (l *link) own(flat []float32) []float32 {
 	return flat[l.offset : l.offset+l.size]
 }
 
-// NewChain builds the layers. Its errors are option.Errors that start with a layer's index.
+// NewChain builds the layers. An output image is in the order of the input.
+// Its errors are option.Errors that start with a layer's index.
 func NewChain(specs []Spec, at Place) (*Chain, error) {
 	if at.multiplier == nil {
-		at.multiplier = gemm.NewMultiplier(at.Threads)
+		at.multiplier, at.traits = gemm.NewMultiplier(at.Threads), new(Traits)
 	}
-	c, prefix, offset := new(Chain), at.Prefix, 0
+	c, prefix, offset, given := &Chain{traits: at.traits}, at.Prefix, 0, ChannelsFirst
+	if at.ChannelsLast {
+		given = ChannelsLast
+	}
 	for i, spec := range specs {
 		at.Prefix = fmt.Sprintf("%s%d.", prefix, i)
+		c.arrange(&at, orderOf(spec.Options))
 		built, err := spec.Options.Build(at)
 		if err != nil {
 			return nil, option.At(i, err)
 		}
 		at.Vocabulary = 0
-		next := link{Layer: built, offset: offset}
+		next := link{Layer: c.absorb(built), offset: offset}
 		if learner, ok := built.(Learner); ok {
 			next.learner, next.size = learner, tensor.TotalLen(learner.Parameters())
 			c.parameters = append(c.parameters, learner.Parameters()...)
-			at.InputGradient = true
+			at.InputGradient = at.InputGradient || next.size > 0
 		}
 		if offset += next.size; offset > maxParameters {
 			return nil, option.At(i, fmt.Errorf("%s, from the shape %v to %v, brings the model to %d parameters, and the limit is %d: make it or the layers before it narrower",
 				spec.Name, at.Input, built.Shape(), offset, maxParameters))
 		}
 		if i > 0 {
-			fuse(c.links[i-1].Layer, built)
+			fuse(c.links[len(c.links)-1].Layer, built)
 		}
 		c.links, at.Input = append(c.links, next), built.Shape()
 	}
+	c.arrange(&at, given)
 	c.shape = at.Input
 	return c, nil
 }
+
+// Traits returns those of the whole network that the chain is in.
+func (c *Chain) Traits() *Traits { return c.traits }
 
 // Shape implements Layer.
 func (c *Chain) Shape() []int { return c.shape }

@@ -66,10 +66,13 @@ func (d *dense) Parameters() []tensor.Info {
 	}
 }
 
-func (d *dense) Init(weights []float32) {
-	bound := float32(1 / math.Sqrt(float64(d.inputs)))
-	for _, t := range tensor.Split(weights, d.Parameters()) {
-		random.New(d.Seed, t.Name).Uniform(tensor.Values[float32](t), -bound, bound)
+func (d *dense) Init(weights []float32) { initUniform(weights, d.Parameters(), d.Seed, d.inputs) }
+
+// initUniform draws parameters as torch.nn does for a layer whose outputs each have so many inputs.
+func initUniform(weights []float32, parameters []tensor.Info, seed uint64, inputs int) {
+	bound := float32(1 / math.Sqrt(float64(inputs)))
+	for _, t := range tensor.Split(weights, parameters) {
+		random.New(seed, t.Name).Uniform(tensor.Values[float32](t), -bound, bound)
 	}
 }
 

@@ -30,6 +30,7 @@ type Place struct {
 	Threads int
 
 	multiplier *gemm.Multiplier // one for the network, so that its buffers stay in cache
+	traits     *Traits
 }
 
 // Order is how a layer wants its images to lie in memory. Shapes are always spelled as in PyTorch.
@@ -55,6 +56,8 @@ type Pass struct {
 	// Step and IDs, each row's place in its data set, are the counters of random numbers in training.
 	Step int64
 	IDs  []int
+	// Statistics has a vector for each shard, to which layers with running statistics add in training.
+	Statistics [][]float32
 }
 
 // Rows returns the number of rows.
