@@ -100,20 +100,23 @@ func failEachSum(t *testing.T, f *fixture) {
 
 func TestRestoringAnyStepEndsAlike(t *testing.T) {
 	for _, name := range []string{"early stop", "regression", "several sums in a step"} {
-		f := newFixture(t, variants[name]...)
-		want, snapshots := f.history()
-		used := f.workers(1) // always comes from a later step, as in a rollback
-		for step, snapshot := range snapshots {
-			fresh := f.workers(1)
-			if step%7 == 0 {
-				fresh = f.workers(3)
+		t.Run(name, func(t *testing.T) { restoreEachStep(newFixture(t, variants[name]...)) })
+	}
+}
+
+func restoreEachStep(f *fixture) {
+	want, snapshots := f.history()
+	used := f.workers(1) // always comes from a later step, as in a rollback
+	for step, snapshot := range snapshots {
+		fresh := f.workers(1)
+		if step%7 == 0 {
+			fresh = f.workers(3)
+		}
+		for _, ring := range [][]*worker{fresh, used} {
+			for _, w := range ring {
+				w.restore(snapshot)
 			}
-			for _, ring := range [][]*worker{fresh, used} {
-				for _, w := range ring {
-					w.restore(snapshot)
-				}
-				f.wantSame(fmt.Sprintf("%s from step %d", name, step), f.run(ring, -1), want)
-			}
+			f.wantSame(fmt.Sprintf("from step %d", step), f.run(ring, -1), want)
 		}
 	}
 }
