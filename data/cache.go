@@ -39,6 +39,9 @@ var idPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 // An entry is checked whenever it is asked for, and a damaged one counts as absent.
 // Many goroutines and processes may use one cache at once.
 type Cache struct {
+	// Progress, if set, is called often while Prepare works, by one goroutine at a time for each call of it.
+	Progress func(Progress)
+
 	dir   string
 	limit uint64
 }
@@ -210,7 +213,7 @@ func (c *Cache) store(durably bool, write func(io.Writer) error) (string, error)
 }
 
 func (c *Cache) createPartial() (*os.File, error) {
-	_ = os.MkdirAll(c.dir, 0o700) // deleting the folder is how users clear the cache
+	_ = os.MkdirAll(c.dir, 0o700) // a user may have deleted it
 	f, err := os.CreateTemp(c.dir, "*"+partialSuffix)
 	if err != nil {
 		return nil, cacheError(err)

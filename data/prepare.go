@@ -5,14 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
 	"strconv"
 
-	"github.com/zeebo/xxh3"
-
-	"github.com/lockstep/lockstep/data/internal/source"
 	"github.com/lockstep/lockstep/internal/option"
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/internal/safetensors"
@@ -36,10 +32,12 @@ func newReader(s *Source, task Task, scratch *scratch) reader {
 	switch {
 	case s.Table != "":
 		return &tableReader{task: task, scratch: scratch}
+	case s.Images != "":
+		return &imageReader{task: task, size: s.Size, scratch: scratch}
 	case s.Text != "":
 		return &textReader{context: s.Context, scratch: scratch}
 	}
-	return &idxReader{task: task, scratch: scratch}
+	return &arrayReader{task: task, scratch: scratch}
 }
 
 // part is the rows of one source. They lie in scratch files, not on the heap.
@@ -77,39 +75,28 @@ func (c *Cache) Prepare(ctx context.Context, spec Spec, task Task) (id string, e
 	if err := cmp.Or(spec.Validate(), spec.suits(task)); err != nil {
 		return "", err
 	}
-	recipe, err := recipeOf(ctx, spec, task)
+	files, err := listFiles(spec)
+	if err != nil {
+		return "", err
+	}
+	recipe, err := recipeOf(c.metered(ctx, "checking", files.paths()), spec, task, files)
 	if err != nil {
 		return "", err
 	}
 	if id = c.note(recipe); c.Has(id) {
 		return id, nil
 	}
-	if id, err = c.build(ctx, spec, task); err != nil {
+	if id, err = c.build(c.metered(ctx, "reading", files.paths()), spec, task); err != nil {
 		return "", cmp.Or(ctx.Err(), err)
 	}
-	if again, err := recipeOf(ctx, spec, task); again != recipe {
+	if files, err = listFiles(spec); err != nil {
+		return "", err
+	}
+	if again, err := recipeOf(ctx, spec, task, files); again != recipe {
 		return "", cmp.Or(err, errors.New("a data file changed while it was being read: run again when it is complete"))
 	}
 	c.setNote(recipe, id)
 	return id, nil
-}
-
-// recipeOf names a note by everything that the prepared file depends on.
-func recipeOf(ctx context.Context, spec Spec, task Task) (string, error) {
-	hash := xxh3.New()
-	_, _ = fmt.Fprintln(hash, formatVersion, readerVersion, task, spec.Holdout, spec.SplitSeed, spec.Augment)
-	for i, original := range spec.sources() {
-		s := *original
-		for _, file := range s.files() {
-			sum, err := source.Hash(ctx, *file.path)
-			if err != nil {
-				return "", option.At(sourceKeys[i], option.At(file.key, err))
-			}
-			*file.path = sumText(sum)
-		}
-		_, _ = fmt.Fprintf(hash, "%#v\n", s)
-	}
-	return sumText(hash.Sum128()) + recipeSuffix, nil
 }
 
 func (c *Cache) build(ctx context.Context, spec Spec, task Task) (string, error) {
@@ -164,7 +151,7 @@ func (c *Cache) build(ctx context.Context, spec Spec, task Task) (string, error)
 		return "", option.At("train", err)
 	}
 	return c.store(false, func(w io.Writer) error {
-		return cmp.Or(writePrepared(w, schema, sets, unlabeled), ctx.Err())
+		return cmp.Or(c.writePrepared(w, schema, sets, unlabeled), ctx.Err())
 	})
 }
 
@@ -183,7 +170,7 @@ func untilDone(ctx context.Context, rows iter.Seq[int]) iter.Seq[int] {
 }
 
 // writePrepared writes the file that parseDataset reads. Labels come first, so that bytes never misalign them.
-func writePrepared(w io.Writer, schema *Schema, sets []selection, unlabeled int) error {
+func (c *Cache) writePrepared(w io.Writer, schema *Schema, sets []selection, unlabeled int) error {
 	schemaText, err := json.Marshal(schema)
 	if err != nil {
 		return err
@@ -204,27 +191,30 @@ func writePrepared(w io.Writer, schema *Schema, sets []selection, unlabeled int)
 		return err
 	}
 
-	class, targets := make([]int32, 1), make([]float32, schema.Targets)
+	stored := raw.Bytes(make([]float32, schema.Targets))
 	label := func(p *part, row int) []byte {
-		if schema.Task == Classification {
-			class[0] = int32(p.label(row)[0])
-			return raw.Bytes(class)
-		}
-		for i, value := range p.label(row) {
-			targets[i] = float32((value - schema.LabelMean) / schema.LabelScale)
-		}
-		return raw.Bytes(targets)
+		schema.storeLabel(stored, p.label(row))
+		return stored
 	}
 	input := func(p *part, row int) []byte { return p.input(row) }
 	sections := []func(*part, int) []byte{label, input}
 	if !schema.Task.Supervised() {
 		sections = sections[1:]
 	}
-	for _, stored := range sections {
+	progress, reported := Progress{Stage: "storing"}, int64(0)
+	for _, info := range infos {
+		progress.Total += int64(info.Len() * info.Type.Size())
+	}
+	for _, section := range sections {
 		for _, set := range sets {
 			for row := range set.indexes {
-				if _, err := w.Write(stored(set.part, row)); err != nil {
+				n, err := w.Write(section(set.part, row))
+				if err != nil {
 					return err
+				}
+				if progress.Done += int64(n); progress.Done-reported >= bufferSize || progress.Done == progress.Total {
+					reported = progress.Done
+					c.report(progress)
 				}
 			}
 		}

@@ -3,6 +3,7 @@ package data
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -19,7 +20,7 @@ import (
 // missing is how an absent value is stored. Its bits are spelled out because they are part of the content id.
 var missing = math.Float32frombits(0x7fc00000)
 
-// tableReader reads CSV and TSV files. The training table decides what the columns are.
+// tableReader reads CSV, TSV and Parquet files. The training table decides what the columns are.
 type tableReader struct {
 	task    Task
 	scratch *scratch
@@ -36,12 +37,13 @@ func (r *tableReader) read(ctx context.Context, from *Source) (*part, error) {
 	if training {
 		r.from = from
 	}
-	f, err := table.Open(ctx, from.Table, table.Options{
-		Label:     cmp.Or(from.Label, r.from.Label),
-		Unlabeled: !r.task.Supervised(),
-		Decimal:   cmp.Or(from.Decimal, r.from.Decimal),
-		Dates:     cmp.Or(from.Dates, r.from.Dates),
-	})
+	options := table.Options{Anchor: cmp.Or(from.Label, r.from.Label), Decimal: cmp.Or(from.Decimal, r.from.Decimal), Dates: cmp.Or(from.Dates, r.from.Dates)}
+	if r.task.Supervised() {
+		options.Label = options.Anchor
+	} else if !training {
+		options.Anchor = r.columns[0].Name
+	}
+	f, err := table.Open(ctx, from.Table, options)
 	if err != nil {
 		return nil, err
 	}
@@ -203,7 +205,7 @@ func (r *tableReader) fit(schema *Schema, training iter.Seq[int]) error {
 		return nil
 	}
 	r.pixelScale = cmp.Or(largest, 1)
-	schema.PixelScale, schema.Shape = r.pixelScale, imageShape(r.from.Shape)
+	schema.PixelScale, schema.Shape = r.pixelScale, rowShape(r.from.Shape)
 	if i := slices.IndexFunc(r.columns, func(c Column) bool { return c.Kind != Number }); i >= 0 {
 		return keyError("shape", fmt.Sprintf("column %q does not hold numbers, so it cannot be a pixel: list it under `ignore`", r.columns[i].Name))
 	}
@@ -213,42 +215,97 @@ func (r *tableReader) fit(schema *Schema, training iter.Seq[int]) error {
 	return nil
 }
 
-// imageShape gives a row of two dimensions its one channel.
-func imageShape(shape []int) []int {
-	if len(shape) == 2 {
-		return []int{1, shape[0], shape[1]}
-	}
-	return shape
-}
-
-// storer returns a part's input function: numbers less their origin, and indexes into Column.Categories.
+// storer returns a part's input function, which may be called once fit has run.
 func (r *tableReader) storer(rows *table.Rows) func(row int) []byte {
+	var storage *cellStorage
 	stored := make([]float32, len(r.columns))
-	var origins []float64
-	var indexes [][]int
 	return func(row int) []byte {
-		if origins == nil { // only now has fit run
+		if storage == nil {
+			storage = newCellStorage(r.columns, r.pixelScale)
 			for i, column := range r.columns {
-				origins = append(origins, column.Origin())
-				indexes = append(indexes, table.Match(rows.Columns[i].Categories, column.Categories))
+				storage.indexes[i] = table.Match(rows.Columns[i].Categories, column.Categories)
 			}
 		}
-		for i, value := range rows.At(row)[:len(stored)] {
-			switch {
-			case r.pixelScale != 0 && math.IsNaN(value):
-				stored[i] = 0
-			case r.pixelScale != 0:
-				stored[i] = float32(value / r.pixelScale)
-			case math.IsNaN(value):
-				stored[i] = missing
-			case len(indexes[i]) == 0:
-				stored[i] = float32(value - origins[i])
-			case indexes[i][int(value)] < 0:
-				stored[i] = missing
-			default:
-				stored[i] = float32(indexes[i][int(value)])
-			}
-		}
+		storage.store(stored, rows.At(row))
 		return raw.Bytes(stored)
 	}
 }
+
+// cellStorage turns the values that were read from a row into those that a Set holds.
+type cellStorage struct {
+	origins    []float64
+	indexes    [][]int // into Column.Categories, for a column that was numbered otherwise
+	pixelScale float64
+}
+
+func newCellStorage(columns []Column, pixelScale float64) *cellStorage {
+	s := &cellStorage{indexes: make([][]int, len(columns)), pixelScale: pixelScale}
+	for _, column := range columns {
+		s.origins = append(s.origins, column.Origin())
+	}
+	return s
+}
+
+func (s *cellStorage) store(dst []float32, values []float64) {
+	for i, value := range values[:len(dst)] {
+		switch {
+		case s.pixelScale != 0 && math.IsNaN(value):
+			dst[i] = 0
+		case s.pixelScale != 0:
+			dst[i] = float32(value / s.pixelScale)
+		case math.IsNaN(value):
+			dst[i] = missing
+		case len(s.indexes[i]) == 0:
+			dst[i] = float32(value - s.origins[i])
+		case s.indexes[i][int(value)] < 0:
+			dst[i] = missing
+		default:
+			dst[i] = float32(s.indexes[i][int(value)])
+		}
+	}
+}
+
+func (s *stream) table(ctx context.Context) error {
+	schema := s.schema
+	if !slices.Contains([]string{"", "point", "comma"}, s.Decimal) || !slices.Contains([]string{"", "month_first", "day_first"}, s.Dates) {
+		return errors.New("--decimal takes point or comma, and --dates takes month_first or day_first")
+	}
+	options := table.Options{Anchor: schema.Columns[0].Name, Decimal: s.Decimal, Dates: s.Dates, Streamed: true}
+	if s.Labeled {
+		options.Label = schema.Label
+	}
+	f, err := table.Open(ctx, s.Path, options)
+	if err != nil {
+		return err
+	}
+	columns := make([]table.Column, len(schema.Columns))
+	for i, c := range schema.Columns {
+		columns[i] = table.Column{Kind: tableKinds[c.Kind], Categories: c.Categories}
+		if columns[i].Index, err = f.Find(c.Name); err != nil {
+			return fmt.Errorf("a column that the model was trained on is missing (add it, even if its cells are empty): %w", err)
+		}
+	}
+	if s.Labeled && schema.Task == Classification {
+		columns = append(columns, table.Column{Index: f.Label, Kind: table.Category, Categories: schema.Classes})
+	} else if s.Labeled {
+		columns = append(columns, table.Column{Index: f.Label, Kind: table.Number})
+	}
+	for _, name := range s.Keep {
+		index, err := f.Find(name)
+		if err != nil {
+			return fmt.Errorf("--keep: %w", err)
+		}
+		columns = append(columns, table.Column{Index: index, Kind: table.Kept})
+	}
+
+	storage, label := newCellStorage(schema.Columns, schema.PixelScale), len(schema.Columns)
+	return f.Stream(ctx, columns, func(values []float64, kept []string) error {
+		storage.store(raw.As[float32](s.input()), values)
+		if s.Labeled && !math.IsNaN(values[label]) {
+			s.setLabel(values[label : label+1])
+		}
+		return s.endRow(kept...)
+	})
+}
+
+var tableKinds = map[Kind]table.Kind{Number: table.Number, Date: table.Date, Category: table.Category}

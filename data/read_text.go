@@ -2,7 +2,9 @@ package data
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"math"
 
@@ -61,4 +63,28 @@ func (r *textReader) fit(schema *Schema, _ iter.Seq[int]) error {
 	schema.Source, schema.Bytes = Text, true
 	schema.Shape, schema.Targets, schema.Vocabulary = []int{r.context}, r.context, byteTokens
 	return nil
+}
+
+func (s *stream) text(ctx context.Context) error {
+	f, err := source.OpenText(ctx, s.Path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	window := make([]byte, s.schema.storedWidth())
+	for kept := 0; ; kept = copy(window, window[len(window)-1:]) {
+		n, err := io.ReadFull(f, window[kept:])
+		switch ended := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF); {
+		case ended && kept == 0:
+			return shortText(s.Path, n, len(window)-1)
+		case ended:
+			return nil
+		case err != nil:
+			return err
+		}
+		copy(s.input(), window)
+		if err := s.endRow(); err != nil {
+			return err
+		}
+	}
 }

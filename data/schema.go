@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/lockstep/lockstep/internal/raw"
 )
 
 // Schema says what rows hold and how they are encoded for a model. All its
@@ -29,6 +31,7 @@ type Schema struct {
 	// Bytes says that the inputs are stored as uint8.
 	Bytes bool `json:"bytes,omitempty"`
 	// Vocabulary is above every input if all are whole numbers from 0 up, and so can be ids. Otherwise it is 0.
+	// New input for a trained model may go beyond it.
 	Vocabulary int `json:"vocabulary,omitempty"`
 	// Augment is nil unless training rows vary from step to step, which makes the objective random.
 	Augment *Augment `json:"augment,omitempty"`
@@ -69,8 +72,9 @@ func (s *Schema) Validate() error {
 		width *= d
 	}
 	targets, known := map[Task]int{Classification: 1, Regression: min(max(s.Targets, 1), maxWidth), NextToken: width, Unsupervised: 0}[s.Task]
-	if !known || s.Targets != targets || len(s.Columns) > 0 && encodedWidth(s.Columns) != width ||
-		s.PixelScale != 0 && len(s.Columns) != width || s.Task == NextToken && len(s.Columns) > 0 ||
+	if !known || s.Targets != targets || s.ClassCounts != nil && len(s.ClassCounts) != len(s.Classes) ||
+		len(s.Columns) > 0 && encodedWidth(s.Columns) != width ||
+		s.PixelScale != 0 && len(s.Columns) != width || len(s.Columns) > 0 && (s.Task == NextToken || s.Targets > 1) ||
 		slices.ContainsFunc(s.Columns, func(c Column) bool { return c.Counts != nil && len(c.Counts) != len(c.Categories) }) {
 		return errors.New("the description of the data contradicts itself")
 	}
@@ -118,6 +122,17 @@ func (s *Schema) Width() int {
 // Unscale turns a regression model's output into the label's own units.
 func (s *Schema) Unscale(output float32) float64 {
 	return float64(float64(output)*s.LabelScale) + s.LabelMean
+}
+
+// storeLabel writes a row's class index, or its labels in their own units, as a Set holds them.
+func (s *Schema) storeLabel(dst []byte, values []float64) {
+	if s.Task == Classification {
+		raw.As[int32](dst)[0] = int32(values[0])
+		return
+	}
+	for i, value := range values {
+		raw.As[float32](dst)[i] = float32((value - s.LabelMean) / s.LabelScale)
+	}
 }
 
 // Kind is how a table's column is read.

@@ -46,7 +46,7 @@ func (s *Set) stored(row int) []byte {
 // Features fills dst with Schema.Features values for each row, as Stored has them: nothing is scaled.
 func (s *Set) Features(dst []float32, rows []int) { convertRows(s, dst, rows, 0) }
 
-// Tokens fills dst with Schema.Features ids for each row. Schema.Vocabulary must not be 0, and bounds them.
+// Tokens fills dst with Schema.Features ids for each row. Schema.Vocabulary must not be 0.
 func (s *Set) Tokens(dst []int32, rows []int) { convertRows(s, dst, rows, 0) }
 
 func convertRows[To float32 | int32](s *Set, dst []To, rows []int, skip int) {

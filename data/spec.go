@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/data/internal/picture"
+	"github.com/lockstep/lockstep/data/internal/source"
 	"github.com/lockstep/lockstep/internal/option"
 )
 
@@ -40,18 +42,21 @@ type Spec struct {
 	Augment   *Augment `json:"augment" help:"vary the training images from step to step"`
 }
 
-// Source names some rows: one of Inputs, Table and Text, with the keys that follow it.
+// Source names some rows: one of Inputs, Table, Images and Text, with the keys that follow it.
 type Source struct {
-	Inputs string `json:"inputs,omitempty" help:"an IDX file of inputs"`
-	Labels string `json:"labels,omitempty" help:"an IDX file of their labels"`
+	Inputs string `json:"inputs,omitempty" help:"an IDX or .npy file of inputs"`
+	Labels string `json:"labels,omitempty" help:"an IDX or .npy file of their labels"`
 
-	Table       string   `json:"table,omitempty" help:"a CSV or TSV file"`
+	Table       string   `json:"table,omitempty" help:"a CSV, TSV or Parquet file, or a folder or glob of them"`
 	Label       string   `json:"label,omitempty" help:"the column to predict"`
 	Ignore      []string `json:"ignore,omitempty" help:"columns to leave out"`
 	Categorical []string `json:"categorical,omitempty" help:"columns that hold categories, whatever they look like"`
 	Decimal     string   `json:"decimal,omitempty" oneof:"point comma" help:"the decimal mark, if the file does not show it"`
 	Dates       string   `json:"dates,omitempty" oneof:"month_first day_first" help:"how to read 01/02/2024, if the file does not show it"`
 	Shape       []int    `json:"shape,omitempty" range:"[1,1e5]" help:"read the columns as the pixels of an image: [height, width] or [channels, height, width]"`
+
+	Images string `json:"images,omitempty" help:"a folder of PNG and JPEG files, with one subfolder for each class"`
+	Size   int    `json:"size,omitempty" range:"[1,1024]" help:"the height and width that images are scaled to"`
 
 	Text    string `json:"text,omitempty" help:"a text, whose bytes are the tokens"`
 	Context int    `json:"context,omitempty" range:"[1,65536]" help:"how many tokens the model sees at once"`
@@ -83,6 +88,8 @@ func (s *Spec) Validate() error {
 		return keyError("holdout", "must be at least 0 and below 1")
 	case s.Train.Text != "" && s.Train.Context < 1:
 		return keyError("train", "a text needs `context`, the number of tokens that the model sees at once, such as 64")
+	case s.Train.Images != "" && s.Train.Size < 1:
+		return keyError("train", "images need `size`, the height and width that they are scaled to, such as 32")
 	case len(s.Train.Shape) == 1 || len(s.Train.Shape) > 3:
 		return option.At("train", keyError("shape", "give [height, width] or [channels, height, width]"))
 	case s.Eval == nil:
@@ -91,8 +98,9 @@ func (s *Spec) Validate() error {
 		return keyError("holdout", "give `eval` or `holdout`, not both")
 	case s.Eval.kind().key != s.Train.kind().key:
 		return keyError("eval", "must be of the same kind as `train`, which has `"+s.Train.kind().key+"`")
-	case s.Eval.Context != 0 && s.Eval.Context != s.Train.Context, s.Eval.Shape != nil && !slices.Equal(s.Eval.Shape, s.Train.Shape):
-		return keyError("eval", "takes `context` and `shape` from `train`: remove them here")
+	case s.Eval.Context != 0 && s.Eval.Context != s.Train.Context, s.Eval.Size != 0 && s.Eval.Size != s.Train.Size,
+		s.Eval.Shape != nil && !slices.Equal(s.Eval.Shape, s.Train.Shape):
+		return keyError("eval", "takes `context`, `size` and `shape` from `train`: remove them here")
 	}
 	return nil
 }
@@ -130,12 +138,16 @@ func (s *Spec) sources() []*Source {
 type sourceFile struct {
 	key  string
 	path *string
+	list func(path string) ([]string, error) // the files that the path stands for
 }
 
 // files returns the paths that are set.
 func (s *Source) files() []sourceFile {
 	var files []sourceFile
-	for _, file := range []sourceFile{{"inputs", &s.Inputs}, {"labels", &s.Labels}, {"table", &s.Table}, {"text", &s.Text}} {
+	one := func(path string) ([]string, error) { return []string{path}, nil }
+	for _, file := range []sourceFile{
+		{"inputs", &s.Inputs, one}, {"labels", &s.Labels, one}, {"table", &s.Table, source.Parts}, {"images", &s.Images, picture.List}, {"text", &s.Text, one},
+	} {
 		if *file.path != "" {
 			files = append(files, file)
 		}
@@ -152,6 +164,7 @@ type sourceKind struct {
 var sourceKinds = []sourceKind{
 	{"table", []string{"label", "ignore", "categorical", "decimal", "dates", "shape"}},
 	{"inputs", []string{"labels"}},
+	{"images", []string{"size"}},
 	{"text", []string{"context"}},
 }
 
@@ -173,7 +186,7 @@ func (s *Source) validate() error {
 	own := s.kind()
 	switch {
 	case own.key == "":
-		return errors.New("name the data, as {table: FILE, label: COLUMN}, {inputs: FILE, labels: FILE} or {text: FILE, context: 64}")
+		return errors.New("name the data, as {table: FILE, label: COLUMN}, {inputs: FILE, labels: FILE}, {images: FOLDER, size: 32} or {text: FILE, context: 64}")
 	case s.Table != "" && s.Labels != "":
 		return keyError("labels", "a table holds its own labels: name their column with `label`")
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/lockstep/lockstep/internal/ctxio"
 )
 
-// A gzip file may expand to freeExpansion bytes, and beyond that to maxRatio times its size.
+// A compressed file may expand to freeExpansion bytes, and beyond that to maxRatio times its size.
 // Real data stays far below the ratio; a file built to fill the disk does not.
 const (
 	freeExpansion = 256 << 20
@@ -27,49 +27,73 @@ const (
 
 const bufferSize = 128 << 10
 
+// MaxExpansion returns how many bytes a compressed file of some size may expand to.
+func MaxExpansion(size int64) int64 { return max(freeExpansion, maxRatio*size) }
+
+// ExpansionError refuses a file that goes past MaxExpansion.
+func ExpansionError(path, cure string) error {
+	return fmt.Errorf("%s expands to more than %d times its size: if that is right, %s", path, maxRatio, cure)
+}
+
+// Stored is the bytes of a regular file, as they are stored.
+type Stored struct {
+	*io.SectionReader
+	file *os.File
+}
+
+// OpenStored opens a file for reading at any offset.
+func OpenStored(path string) (*Stored, error) {
+	info, err := os.Stat(path) // first, because opening a pipe blocks
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%s: %w (in a job file, a relative path starts at that file's folder)", path, fs.ErrNotExist)
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is a folder, pipe or device: name a file", path)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return &Stored{io.NewSectionReader(f, 0, info.Size()), f}, nil
+}
+
+// Close closes the file.
+func (s *Stored) Close() { _ = s.file.Close() }
+
 // File is the content of a file, decompressed if need be. Its errors name the file.
 type File struct {
 	path    string
-	file    *os.File
+	file    *Stored
 	content io.Reader
 	allowed int64 // bytes that gzip may still yield
 	gzipped bool
 }
 
-func openRegular(path string) (*os.File, int64, error) {
-	info, err := os.Stat(path) // first, because opening a pipe blocks
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, 0, fmt.Errorf("%s: %w (a relative path starts at the job file's folder)", path, fs.ErrNotExist)
-	case err != nil:
-		return nil, 0, err
-	case !info.Mode().IsRegular():
-		return nil, 0, fmt.Errorf("%s is a folder, pipe or device: name a file", path)
-	}
-	f, err := os.Open(path)
-	return f, info.Size(), err
-}
+// Stored returns the file's bytes, and whether they are its content.
+func (f *File) Stored() (*Stored, bool) { return f.file, !f.gzipped }
 
 // Hash returns a quick hash of the file's bytes as they are stored.
 func Hash(ctx context.Context, path string) (xxh3.Uint128, error) {
-	f, _, err := openRegular(path)
+	f, err := OpenStored(path)
 	if err != nil {
 		return xxh3.Uint128{}, err
 	}
-	defer func() { _ = f.Close() }()
+	defer f.Close()
 	hash := xxh3.New()
-	_, err = io.CopyBuffer(hash, ctxio.Reader(ctx, f), make([]byte, bufferSize))
+	_, err = io.CopyBuffer(hash, ctxio.Reader(ctx, metered(ctx, path, f)), make([]byte, min(bufferSize, f.Size()+1)))
 	return hash.Sum128(), err
 }
 
 // Open opens a file. It knows gzip by content, whatever the name.
 func Open(ctx context.Context, path string) (*File, error) {
-	file, size, err := openRegular(path)
+	file, err := OpenStored(path)
 	if err != nil {
 		return nil, err
 	}
-	stored := bufio.NewReaderSize(file, bufferSize)
-	f := &File{path: path, file: file, content: stored, allowed: max(freeExpansion, maxRatio*size)}
+	stored := bufio.NewReaderSize(metered(ctx, path, file), bufferSize)
+	f := &File{path: path, file: file, content: stored, allowed: MaxExpansion(file.Size())}
 	if magic, _ := stored.Peek(2); string(magic) == "\x1f\x8b" {
 		f.gzipped = true
 		if f.content, err = gzip.NewReader(stored); err != nil {
@@ -102,7 +126,7 @@ func (f *File) Read(p []byte) (int, error) {
 		return n, err
 	}
 	if f.allowed -= int64(n); f.allowed < 0 {
-		return n, fmt.Errorf("%s expands to more than %d times its size: if that is right, decompress it yourself", f.path, maxRatio)
+		return n, ExpansionError(f.path, "decompress it yourself")
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		err = f.damaged(err)
@@ -116,4 +140,4 @@ func (f *File) damaged(cause error) error {
 }
 
 // Close closes the file.
-func (f *File) Close() { _ = f.file.Close() }
+func (f *File) Close() { f.file.Close() }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 
 	"github.com/lockstep/lockstep/internal/raw"
 )
@@ -24,6 +23,7 @@ const (
 	Infer         // whichever of Number, Date and Category the cells are
 	Category      // any text
 	Class         // a Category, but refused if it does not look like one
+	Kept          // not read, but passed on by Stream
 )
 
 // Column is a column to read or, in Rows, one that was read. There its Kind is Number, Date or Category.
@@ -51,45 +51,35 @@ func (r *Rows) At(row int) []float64 {
 // Spool stores what write writes, and returns it aligned for a float64.
 type Spool func(write func(io.Writer) error) ([]byte, error)
 
-// Read reads the columns, one of which must be the label.
+// Read reads the columns, which include the label if there is one.
 func (f *File) Read(ctx context.Context, columns []Column, spool Spool) (*Rows, error) {
-	for _, column := range columns {
-		if _, err := f.Find(f.Names[column.Index]); err != nil { // two columns share the name
-			return nil, err
-		}
-	}
 	// A guess from the first rows saves a pass. It stands only if every cell bears
 	// it out, so the result is the same as if the whole file had been surveyed.
-	rows, err := f.attempt(ctx, columns, spool, max(sampleCells/len(columns), 10))
+	rows, err := f.attempt(ctx, columns, spool, sampleRows(columns))
 	if errors.Is(err, errGuess) {
 		rows, err = f.attempt(ctx, columns, spool, 0)
 	}
 	if err == nil && rows.Count == 0 && f.Label < 0 {
-		return nil, fmt.Errorf("%s has no row below its header (line %d)", f.Path, f.header.line)
+		return nil, fmt.Errorf("%s has no row below its header", f.Path)
 	} else if err == nil && rows.Count == 0 {
-		return nil, fmt.Errorf("%s has no row with a label in column %q below its header (line %d)", f.Path, f.Names[f.Label], f.header.line)
+		return nil, fmt.Errorf("%s has no row with a label in column %q below its header", f.Path, f.Names[f.Label])
 	}
 	return rows, err
 }
 
-func (f *File) labelKind(columns []Column) Kind {
-	if f.Label < 0 {
-		return Category
-	}
-	return columns[slices.IndexFunc(columns, func(c Column) bool { return c.Index == f.Label })].Kind
-}
+func sampleRows(columns []Column) int { return max(sampleCells/len(columns), 10) }
 
 // attempt reads the file as a survey of so many rows (0 for all) says.
 func (f *File) attempt(ctx context.Context, columns []Column, spool Spool, sample int) (*Rows, error) {
-	reading, err := f.survey(ctx, columns, sample)
-	if err != nil {
+	c := f.newConverter(columns)
+	var err error
+	if c.reading, err = f.survey(ctx, columns, sample); err != nil {
 		return nil, err
 	}
-	c := converter{File: f, reading: reading, columns: columns, guessed: sample > 0,
-		dictionaries: make([]dictionary, len(columns)), values: make([]float64, len(columns))}
+	c.guessed = sample > 0
 	rows := new(Rows)
 	stored, err := spool(func(w io.Writer) (err error) {
-		rows.Unlabeled, err = f.eachRow(ctx, f.labelKind(columns), func(line int, cells [][]byte) error {
+		rows.Unlabeled, err = f.eachRow(ctx, columns, func(line place, cells [][]byte) error {
 			if err := c.convert(line, cells); err != nil {
 				return err
 			}
@@ -104,12 +94,12 @@ func (f *File) attempt(ctx context.Context, columns []Column, spool Spool, sampl
 	}
 	rows.values = raw.As[float64](stored)
 	for i, column := range columns {
-		if reading.kinds[i] >= Category && column.Kind != Category {
+		if c.kinds[i] >= Category && column.Kind != Category {
 			if err := f.checkCategories(column.Index, &c.dictionaries[i]); err != nil {
 				return nil, err
 			}
 		}
-		rows.Columns = append(rows.Columns, Column{column.Index, min(reading.kinds[i], Category), c.dictionaries[i].names})
+		rows.Columns = append(rows.Columns, Column{column.Index, min(c.kinds[i], Category), c.dictionaries[i].names})
 	}
 	return rows, nil
 }
@@ -118,19 +108,28 @@ func (f *File) attempt(ctx context.Context, columns []Column, spool Spool, sampl
 type converter struct {
 	*File
 	reading
-	columns      []Column
-	guessed      bool
-	dictionaries []dictionary
-	textBytes    int       // in all the dictionaries
-	values       []float64 // the latest row
+	columns               []Column
+	guessed               bool
+	dictionaries          []dictionary
+	categories, textBytes int       // in all the dictionaries
+	values                []float64 // the latest row
 }
 
-func (c *converter) convert(line int, cells [][]byte) (err error) {
+func (f *File) newConverter(columns []Column) *converter {
+	return &converter{File: f, columns: columns, dictionaries: make([]dictionary, len(columns)), values: make([]float64, len(columns))}
+}
+
+func (c *converter) convert(line place, cells [][]byte) (err error) {
 	for i, kind := range c.kinds {
 		column := c.columns[i].Index
 		cell := cells[column]
 		if kind >= Category {
-			if c.values[i], err = c.code(&c.dictionaries[i], line, column, cell); err != nil {
+			if known := c.dictionaries[i].known; known != nil {
+				c.values[i], err = c.recode(known, line, column, cell)
+			} else if kind != Kept {
+				c.values[i], err = c.code(i, line, cell)
+			}
+			if err != nil {
 				return err
 			}
 			continue
@@ -157,8 +156,8 @@ const maxMagnitude = 1e38
 func (c *converter) misfit(kind Kind, e example) error {
 	n := notations[kind]
 	switch _, ok := n.both([]byte(e.text)); {
-	case ok[firstStyle] || ok[secondStyle]:
-		return c.errorAt(e, "does not fit the job's `%s`: correct the cell or the key", n.key)
+	case (ok[firstStyle] || ok[secondStyle]) && c.styles[kind] != eitherStyle:
+		return c.errorAt(e, "does not fit %s: correct the one or the other", c.setting(n, c.styles[kind]))
 	case e.column == c.Label:
 		return c.errorAt(e, "is not a number, but the model predicts a quantity: correct it or, to predict a class, use `loss: cross_entropy`")
 	}

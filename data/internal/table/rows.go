@@ -5,11 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 
-	"github.com/lockstep/lockstep/data/internal/source"
+	"github.com/lockstep/lockstep/data/internal/parquet"
 )
 
 // totalsRow matches the first cell of a spreadsheet's closing row of sums.
@@ -17,12 +16,13 @@ var totalsRow = regexp.MustCompile(`(?i)^(grand )?(totals?|sum):?$`)
 
 // example is a cell to show in a message. Its line is 0 until one has been met.
 type example struct {
-	line, column int
-	text         string
+	line   place
+	column int
+	text   string
 }
 
 // keep records the cell unless an earlier one is there.
-func (e *example) keep(line, column int, cell []byte) {
+func (e *example) keep(line place, column int, cell []byte) {
 	if e.line == 0 {
 		*e = example{line, column, string(cell)}
 	}
@@ -30,92 +30,104 @@ func (e *example) keep(line, column int, cell []byte) {
 
 // errorAt describes a cell. The format continues a sentence whose subject is the cell's text.
 func (f *File) errorAt(e example, format string, args ...any) error {
-	return fmt.Errorf("%s:%d: column %q: %.60q %s", f.Path, e.line, f.Names[e.column], e.text, fmt.Sprintf(format, args...))
-}
-
-func (f *File) scanError(s *scanner, err error) error {
-	if _, ok := errors.AsType[*syntaxError](err); ok {
-		return fmt.Errorf("%s:%d: %w", f.Path, s.line, err)
-	}
-	return err
+	return fmt.Errorf("%s: column %q: %.60q %s", f.where(e.line), f.Names[e.column], e.text, fmt.Sprintf(format, args...))
 }
 
 // errEnough ends eachRow early.
 var errEnough = errors.New("enough rows")
 
-// eachRow calls use with each row that has a label, and counts the others, blank ones aside.
-// A row has a cell for each of Names. label is how the label column is read.
-func (f *File) eachRow(ctx context.Context, label Kind, use func(line int, cells [][]byte) error) (unlabeled int, err error) {
-	text, err := source.OpenText(ctx, f.Path)
-	if err != nil {
-		return 0, err
-	}
-	defer text.Close()
-	if _, err := io.CopyN(io.Discard, text, f.header.end); err != nil {
-		return 0, fmt.Errorf("%s changed while it was being read: %w", f.Path, err)
-	}
-	s := newScanner(text, f.header.separator, f.header.nextLine)
-	var firstWidth int
-	var totals example // the last row, if it is the only one that begins like a row of totals
-	totalsRows := 0
-	for {
-		if err := s.scan(); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return 0, f.scanError(s, err)
-		}
-		first := slices.IndexFunc(s.cells, func(cell []byte) bool { return len(cell) > 0 })
-		if first < 0 {
-			continue
-		}
-		if firstWidth == 0 {
-			firstWidth = len(s.cells)
-		}
-		if err := f.checkRow(s, firstWidth); err != nil {
-			return 0, err
-		}
-		if f.Label >= 0 && (isMissing(s.cells[f.Label]) || label == Number && isMissingNumber(s.cells[f.Label])) {
-			unlabeled++
-			continue
-		}
-		totals = example{}
-		if cell := s.cells[first]; cell[0] > '9' && len(cell) <= len("grand totals:") && bytes.ContainsAny(cell[:1], "gGtTsS") && totalsRow.Match(cell) {
-			if totalsRows++; totalsRows == 1 {
-				totals.keep(s.line, first, cell)
+// useRow takes a row with a cell for each of Names. Those of columns that were not asked for may be empty.
+type useRow func(line place, cells [][]byte) error
+
+// eachRow calls use with the rows of each part in turn. Unless the table is Streamed,
+// it passes over blank rows, and over rows with no label, which it counts.
+func (f *File) eachRow(ctx context.Context, columns []Column, use useRow) (unlabeled int, err error) {
+	numericLabel := slices.ContainsFunc(columns, func(c Column) bool { return c.Index == f.Label && c.Kind == Number })
+	for i := range f.parts {
+		var totals example // the last row, if it is the only one that begins like a row of totals
+		totalsRows := 0
+		err := f.eachRowOf(ctx, i, columns, func(line place, cells [][]byte) error {
+			for _, column := range f.blank {
+				if cell := cells[column]; len(cell) > 0 {
+					return f.errorAt(example{line, column, string(cell)}, "is in a column with no name: name the column, or leave it out with `ignore: [%s]`", f.Names[column])
+				}
 			}
-		}
-		if err := use(s.line, s.cells); err != nil {
+			first := slices.IndexFunc(cells, func(cell []byte) bool { return len(cell) > 0 })
+			switch {
+			case f.options.Streamed:
+				return use(line, cells)
+			case first < 0:
+				return nil
+			case f.Label >= 0 && (isMissing(cells[f.Label]) || numericLabel && isMissingNumber(cells[f.Label])):
+				unlabeled++
+				return nil
+			}
+			totals = example{}
+			if cell := cells[first]; cell[0] > '9' && len(cell) <= len("grand totals:") && bytes.ContainsAny(cell[:1], "gGtTsS") && totalsRow.Match(cell) {
+				if totalsRows++; totalsRows == 1 {
+					totals.keep(line, first, cell)
+				}
+			}
+			return use(line, cells)
+		})
+		if err != nil {
 			return 0, err
 		}
-	}
-	if totals.line > 0 {
-		return 0, f.errorAt(totals, "makes the last row look like a row of totals: remove it or, if it is data, move it up")
+		if totals.line > 0 && f.parts[i].header != nil {
+			return 0, f.errorAt(totals, "makes the last row look like a row of totals: remove it or, if it is data, move it up")
+		}
 	}
 	return unlabeled, nil
 }
 
-// checkRow refuses a row that does not fit the header, and pads one that lacks only unnamed columns.
-func (f *File) checkRow(s *scanner, firstWidth int) error {
-	width, want := len(s.cells), len(f.Names)
-	// A row that is wider than its neighbours has had a cell split, even if what it gained is blank.
-	if width > want && (width != firstWidth || filled(s.cells[want:]) > 0) {
-		return fmt.Errorf("%s:%d: the row has %d cells, but the header has %d: put quotes round any cell that contains %q, or name column %d",
-			f.Path, s.line, width, want, f.header.separator, want+1)
+// eachRowOf calls use with the rows of one part, their cells put in the order of Names.
+func (f *File) eachRowOf(ctx context.Context, number int, columns []Column, use useRow) error {
+	p := f.parts[number]
+	sources, err := f.bind(p, columns)
+	if err != nil {
+		return err
 	}
-	if width < want && filled(f.header.cells[width:]) > 0 {
-		return fmt.Errorf("%s:%d: the row ends before column %q, with %d cells of %d: complete or remove it, and check whether the file is truncated",
-			f.Path, s.line, f.Names[width], width, want)
+	inOrder, arranged := slices.Equal(p.names, f.Names), make([][]byte, len(f.Names))
+	arrange := func(line int, cells [][]byte) error {
+		if inOrder {
+			return use(placeOf(number, line), cells)
+		}
+		for column, source := range sources {
+			if source >= 0 {
+				arranged[column] = cells[source]
+			}
+		}
+		return use(placeOf(number, line), arranged)
 	}
-	for len(s.cells) < want {
-		s.cells = append(s.cells, nil)
+	if p.header != nil {
+		return p.eachLine(ctx, arrange)
+	}
+	wanted := make([]bool, len(p.names))
+	for _, column := range columns {
+		wanted[sources[column.Index]] = true
 	}
 	for _, column := range f.blank {
-		if cell := s.cells[column]; len(cell) > 0 {
-			return f.errorAt(example{s.line, column, string(cell)}, "is in a column with no name: name the column, or leave it out with `ignore: [%s]`", f.Names[column])
+		if sources[column] >= 0 {
+			wanted[sources[column]] = true
 		}
 	}
-	if slices.EqualFunc(s.cells[:want], f.header.cells, bytes.Equal) {
-		return f.errorAt(example{s.line, 0, string(s.cells[0])}, "repeats the header: remove the line")
+	return parquet.Each(ctx, p.path, wanted, arrange)
+}
+
+// bind returns where a part has each of Names, or -1. It must have each of the columns, once.
+func (f *File) bind(p *part, columns []Column) ([]int, error) {
+	sources := make([]int, len(f.Names))
+	for i, name := range f.Names {
+		if sources[i] = -1; len(p.lookUp(name)) == 1 {
+			sources[i] = p.lookUp(name)[0]
+		}
 	}
-	return nil
+	for _, column := range columns {
+		if name := f.Names[column.Index]; p.lookUp(name) == nil {
+			return nil, fmt.Errorf("%s: the column %q of another part is missing: add it, or list it under `ignore`", p.whereHeader(), name)
+		} else if _, err := p.find(p.whereHeader(), name); err != nil {
+			return nil, err
+		}
+	}
+	return sources, nil
 }

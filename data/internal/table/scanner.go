@@ -13,6 +13,8 @@ const (
 	maxColumns  = 100_000
 )
 
+var tooManyColumns = fmt.Sprintf("a table may have at most %d columns: give wider data as a .npy file", maxColumns)
+
 // scanner splits text into rows of trimmed cells, as RFC 4180 does. Unlike encoding/csv it
 // bounds a row, allocates nothing for one, and accepts lone CRs and spaces around quotes.
 type scanner struct {
@@ -26,6 +28,7 @@ type scanner struct {
 	offset int64 // of unread in the text
 
 	cells    [][]byte // valid until the next scan
+	quoted   bool     // whether any of them was
 	line     int      // on which cells begin
 	nextLine int
 }
@@ -81,7 +84,7 @@ func (s *scanner) fill() error {
 // parseRow consumes a row only if all of it is in the buffer.
 func (s *scanner) parseRow() error {
 	text, lines := s.unread, 1
-	s.cells = s.cells[:0]
+	s.cells, s.quoted = s.cells[:0], false
 	for i := 0; ; i++ {
 		start := i
 		for i < len(text) && !s.ends[text[i]] {
@@ -93,10 +96,11 @@ func (s *scanner) parseRow() error {
 			if cell, i, err = s.parseQuoted(start + bytes.IndexByte(text[start:], '"') + 1); err != nil {
 				return err
 			}
+			s.quoted = true
 			lines += bytes.Count(text[start:i], []byte{'\n'})
 		}
 		if len(s.cells) == maxColumns {
-			return &syntaxError{maxColumns + 1, fmt.Sprintf("a table may have at most %d columns: give wider data as an IDX file", maxColumns)}
+			return &syntaxError{maxColumns + 1, tooManyColumns}
 		}
 		s.cells = append(s.cells, cell)
 		if i < len(text) && text[i] == s.split {

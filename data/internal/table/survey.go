@@ -41,7 +41,7 @@ type evidence struct {
 }
 
 // add counts a cell that is not missing, as often as it occurs.
-func (c *census) add(line int, cell []byte, times int) {
+func (c *census) add(line place, cell []byte, times int) {
 	c.cells += times
 	fitted := false
 	for kind, n := range notations {
@@ -112,7 +112,7 @@ type reading struct {
 func (f *File) survey(ctx context.Context, columns []Column, limit int) (reading, error) {
 	censuses := make([]census, len(columns))
 	rows := 0
-	_, err := f.eachRow(ctx, f.labelKind(columns), func(line int, cells [][]byte) error {
+	_, err := f.eachRow(ctx, columns, func(line place, cells [][]byte) error {
 		for i, column := range columns {
 			censuses[i].column = column.Index
 			if cell := cells[column.Index]; column.Kind <= Infer && !isMissing(cell) && !isMissingNumber(cell) {
@@ -168,17 +168,25 @@ func (f *File) styleOf(n *notation, stated string, e evidence, partial bool) (st
 	first, second := e.only[firstStyle], e.only[secondStyle]
 	switch {
 	case first.line > 0 && second.line > 0:
-		return 0, f.errorAt(second, "needs `%s: %s`, but %.60q (line %d, column %q) needs `%[1]s: %[6]s`: write every %s the same way",
-			n.key, n.styles[secondStyle], first.text, first.line, f.Names[first.column], n.styles[firstStyle], n.noun)
+		return 0, f.errorAt(second, "needs %s, but %.60q (%s, column %q) needs %s: write every %s the same way",
+			f.setting(n, secondStyle), first.text, f.where(first.line), f.Names[first.column], f.setting(n, firstStyle), n.noun)
 	case first.line > 0:
 		return firstStyle, nil
 	case second.line > 0:
 		return secondStyle, nil
 	case e.ambiguous.line == 0:
 		return eitherStyle, nil
-	case n == numberNotation && f.header.separator == ',' && !e.ambiguousComma() && !partial:
+	case n == numberNotation && f.commaSeparated() && !e.ambiguousComma() && !partial:
 		return firstStyle, nil // a program that writes 1.234 for a thousand does not separate with commas
 	}
-	return 0, f.errorAt(e.ambiguous, "can be read in two ways, and nothing else in the file tells which: add `%s: %s` or `%[1]s: %[3]s` beside `table`",
-		n.key, n.styles[firstStyle], n.styles[secondStyle])
+	return 0, f.errorAt(e.ambiguous, "can be read in two ways, and nothing else in the file tells which: add %s or %s",
+		f.setting(n, firstStyle), f.setting(n, secondStyle))
+}
+
+// setting spells the key, or the flag, that states a style.
+func (f *File) setting(n *notation, s style) string {
+	if f.options.Streamed {
+		return "--" + n.key + " " + n.styles[s]
+	}
+	return "`" + n.key + ": " + n.styles[s] + "`"
 }

@@ -91,7 +91,7 @@ func TestIDXRefusals(t *testing.T) {
 		`"7", which no trainin`: idxSource(t, twoImages, idxFile(0x08, []uint8{0, 7}, 2)),
 	} {
 		_, err := newCache(t).Prepare(t.Context(), Spec{Train: idxSource(t, twoImages, twoLabels), Eval: &eval}, Classification)
-		wantError(t, err, "eval: ", want)
+		wantError(t, err, "eval", want)
 	}
 }
 
