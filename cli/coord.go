@@ -22,6 +22,7 @@ func coordCommand() *cobra.Command {
 		runCommand(),
 		checkCommand(),
 		verifyCommand(),
+		cacheCommand(),
 		optimizersCommand(),
 	)
 	group("On a cluster:",

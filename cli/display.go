@@ -27,9 +27,11 @@ type display struct {
 	shown map[string]time.Time
 }
 
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
+
 func newDisplay(stdout io.Writer, stderr *os.File) *display {
 	d := &display{stdout: stdout, stderr: stderr, shown: map[string]time.Time{}}
-	if term.IsTerminal(int(stderr.Fd())) && os.Getenv("TERM") != "dumb" {
+	if isTerminal(stderr) {
 		d.bar = &bar{terminal: stderr}
 	}
 	return d

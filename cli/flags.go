@@ -50,6 +50,7 @@ func (f *jobFlags) seal(ctx context.Context, path string) (*job.Spec, *data.Cach
 	if err != nil {
 		return nil, nil, err
 	}
+	defer showPreparation(cache, os.Stderr)()
 	spec, err := file.Seal(ctx, cache, f.from)
 	return spec, cache, err
 }
