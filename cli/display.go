@@ -108,5 +108,5 @@ func rateText(samplesPerSecond float64) string {
 }
 
 func progressText(p *pb.ProgressEvent) string {
-	return fmt.Sprintf("step %d/%d, loss %.4g, %s, %s", p.Step, p.Steps, p.Loss, rateText(p.SamplesPerS), plural(p.Workers, "worker"))
+	return fmt.Sprintf("step %d/%d, loss %.4g, %s, %s", p.Step, p.Steps, p.Loss, rateText(p.SamplesPerS), plural(p.RingSize, "worker"))
 }

@@ -34,7 +34,7 @@ func (m *Machine) progressed(j *run, w *member, p *pb.Progress, at time.Time) {
 
 	m.announce(j, &pb.Event{Kind: &pb.Event_Progress{Progress: &pb.ProgressEvent{
 		Generation: p.Generation, Step: p.Step, Loss: p.Loss,
-		Steps: j.spec.Steps, SamplesPerS: j.samplesPerSecond(), Workers: int32(len(j.ring.Workers)),
+		Steps: j.spec.Steps, SamplesPerS: j.samplesPerSecond(), RingSize: int32(len(j.ring.Workers)),
 	}}})
 }
 

@@ -320,7 +320,7 @@ type ProgressEvent struct {
 	// The job's length.
 	Steps         int64   `protobuf:"varint,4,opt,name=steps,proto3" json:"steps,omitempty"`
 	SamplesPerS   float64 `protobuf:"fixed64,5,opt,name=samples_per_s,json=samplesPerS,proto3" json:"samples_per_s,omitempty"`
-	Workers       int32   `protobuf:"varint,6,opt,name=workers,proto3" json:"workers,omitempty"`
+	RingSize      int32   `protobuf:"varint,6,opt,name=ring_size,json=ringSize,proto3" json:"ring_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -390,9 +390,9 @@ func (x *ProgressEvent) GetSamplesPerS() float64 {
 	return 0
 }
 
-func (x *ProgressEvent) GetWorkers() int32 {
+func (x *ProgressEvent) GetRingSize() int32 {
 	if x != nil {
-		return x.Workers
+		return x.RingSize
 	}
 	return 0
 }
@@ -769,7 +769,7 @@ const file_lockstep_v1_events_proto_rawDesc = "" +
 	"generation\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x03R\x04step\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12+\n" +
-	"\aworkers\x18\x04 \x03(\v2\x11.lockstep.v1.SeatR\aworkers\"\xab\x01\n" +
+	"\aworkers\x18\x04 \x03(\v2\x11.lockstep.v1.SeatR\aworkers\"\xae\x01\n" +
 	"\rProgressEvent\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
@@ -777,8 +777,8 @@ const file_lockstep_v1_events_proto_rawDesc = "" +
 	"\x04step\x18\x02 \x01(\x03R\x04step\x12\x12\n" +
 	"\x04loss\x18\x03 \x01(\x01R\x04loss\x12\x14\n" +
 	"\x05steps\x18\x04 \x01(\x03R\x05steps\x12\"\n" +
-	"\rsamples_per_s\x18\x05 \x01(\x01R\vsamplesPerS\x12\x18\n" +
-	"\aworkers\x18\x06 \x01(\x05R\aworkers\"=\n" +
+	"\rsamples_per_s\x18\x05 \x01(\x01R\vsamplesPerS\x12\x1b\n" +
+	"\tring_size\x18\x06 \x01(\x05R\bringSize\"=\n" +
 	"\x0fCheckpointEvent\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\"R\n" +
