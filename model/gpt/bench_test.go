@@ -1,0 +1,60 @@
+package gpt
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/raw"
+	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/sequential/layer"
+	"github.com/lockstep/lockstep/tensor/random"
+)
+
+// reportBest reports the shortest run, which is the one least disturbed by other programs.
+func reportBest(b *testing.B, multiplyAdds int, run func()) {
+	run()
+	best := time.Hour
+	for b.Loop() {
+		began := time.Now()
+		run()
+		best = min(best, time.Since(began))
+	}
+	b.ReportMetric(best.Seconds()*1e3, "best-ms")
+	b.ReportMetric(2*float64(multiplyAdds)/best.Seconds()/1e9, "GFLOP/s")
+}
+
+// BenchmarkStep times one worker's gradient and fold of four shards. bench/peers/gpt.py is PyTorch's side.
+func BenchmarkStep(b *testing.B) {
+	for _, c := range []struct {
+		options
+		context, sequences int
+	}{
+		{options{4, 4, 128}, 64, 16}, {options{2, 4, 32}, 16, 16}, {options{3, 5, 100}, 50, 12},
+		{options{2, 2, 128}, 1024, 4}, {options{2, 6, 384}, 256, 4}, {options{1, 8, 1024}, 32, 4},
+	} {
+		for _, threads := range []int{1, 2} {
+			b.Run(fmt.Sprintf("blocks=%d,heads=%d,width=%d,context=%d/threads=%d", c.Blocks, c.Heads, c.Width, c.context, threads), func(b *testing.B) {
+				p, shards := randomProblem(c.options, c.context, c.sequences), shardsOf(slices.Repeat([]int{c.sequences / 4}, 4)...)
+				m, sum, losses := p.build(threads), raw.Make[float32](len(p.weights)), make([]model.Loss, len(shards))
+				perToken := c.Width * (c.Blocks*(12*c.Width+c.context) + vocabulary)
+				reportBest(b, 3*perToken*c.context*c.sequences, func() { p.addTo(sum, losses, m, shards, len(shards), 16<<10) })
+			})
+		}
+	}
+}
+
+// BenchmarkAttention times the forward and backward passes of 1,024 tokens.
+func BenchmarkAttention(b *testing.B) {
+	const tokens, heads = 1024, 4
+	for _, c := range [][2]int{{32, 64}, {8, 16}, {20, 50}, {64, 256}, {64, 1024}} {
+		size, context := c[0], c[1]
+		b.Run(fmt.Sprintf("head=%d,context=%d", size, context), func(b *testing.B) {
+			in, pass := raw.Make[float32](tokens*3*heads*size), layer.Pass{Bounds: []int{0, tokens}}
+			random.New(1, "in").Uniform(in, -1, 1)
+			a := must((&attentionOptions{heads: heads, context: context}).Build(layer.Place{Input: []int{3 * heads * size}}))
+			reportBest(b, 3*tokens*context*heads*size, func() { a.Backward(pass, nil, a.Forward(pass, nil, in), nil) })
+		})
+	}
+}
