@@ -19,7 +19,7 @@ func (o *attentionOptions) Build(at layer.Place) (layer.Layer, error) {
 	if o.team == nil {
 		o.team = make([]head, max(1, at.Threads))
 	}
-	a := &attention{attentionOptions: o, width: at.Input[0] / 3}
+	a := &attention{attentionOptions: o, width: at.Input[0] / 3, gradientMemory: at.GradientMemory}
 	a.scale = float32(1 / math.Sqrt(float64(a.width/o.heads)))
 	a.forward = func(i, thread int) {
 		a.team[thread].forward(a.part(a.in, i, 3), a.part(a.out, i, 1)[0], a.rowsOf(a.logSumExp, i), a.scale)
@@ -34,8 +34,9 @@ func (o *attentionOptions) Build(at layer.Place) (layer.Layer, error) {
 // each cut into heads. Each context rows are one sequence, and the last may be shorter.
 type attention struct {
 	*attentionOptions
-	width int
-	scale float32
+	width          int
+	scale          float32
+	gradientMemory *layer.Memory
 
 	// The pass in progress.
 	tokens                   int
@@ -56,7 +57,7 @@ func (a *attention) Forward(pass layer.Pass, _, in []float32) []float32 {
 }
 
 func (a *attention) Backward(_ layer.Pass, _, outGrad, _ []float32) []float32 {
-	a.outGrad, a.inGrad = outGrad, raw.Reuse(a.inGrad, len(a.in))
+	a.outGrad, a.inGrad = outGrad, a.gradientMemory.Or(a.inGrad, len(a.in))
 	a.eachHead(a.backward)
 	return a.inGrad
 }

@@ -47,11 +47,14 @@ func newModel(o options, env model.Env) (*transformer, error) {
 	m.rowBytes = floatBytes * int64(m.context) * int64(m.replicas[0].chain.Scratch()+vocabulary)
 	m.weightBytes = floatBytes * int64(tensor.TotalLen(m.Parameters()))
 	m.doShard = func(s, replica int) {
-		r := m.replicas[replica]
-		clear(m.stored[s])
+		r, fresh := m.replicas[replica], true
 		for slice := range slices.Chunk(m.batch.Shards[s], m.sliceRows) {
 			r.forward(m.weights, m.batch.Set, m.losses[s:], slice)
-			r.backward(m.weights, m.stored[s])
+			r.backward(m.weights, m.stored[s], fresh)
+			fresh = false
+		}
+		if fresh {
+			clear(m.stored[s])
 		}
 	}
 	return m, nil
@@ -112,7 +115,7 @@ func (m *transformer) Gradient(weights []float32, batch model.Batch, losses []mo
 	if !sliced {
 		r := m.replicas[0]
 		r.forward(weights, batch.Set, losses, batch.Shards...)
-		r.backward(weights, nil)
+		r.backward(weights, nil, false)
 		return r.chain, nil
 	}
 	for len(m.stored) < len(batch.Shards) {

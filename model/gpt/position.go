@@ -11,7 +11,7 @@ type positionOptions struct{ context int }
 func (o positionOptions) Build(at layer.Place) (layer.Layer, error) {
 	width := at.Input[0]
 	at.Input, at.Vocabulary = nil, o.context
-	embedding, err := listed("embedding", width).Options.Build(at)
+	embedding, err := listed("embedding", width).Build(at)
 	if err != nil {
 		return nil, err
 	}

@@ -62,7 +62,8 @@ func (r *replica) forward(weights []float32, set *data.Set, losses []model.Loss,
 	}
 }
 
-func (r *replica) backward(weights, stored []float32) {
+func (r *replica) backward(weights, stored []float32, fresh bool) {
+	r.pass.Fresh = fresh
 	r.chain.Backward(r.pass, weights, r.grad, stored)
 }
 

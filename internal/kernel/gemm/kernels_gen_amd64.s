@@ -4,7 +4,7 @@
 #include "textflag.h"
 
 // func denseAVX2(args *struct{})
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·denseAVX2(SB), NOSPLIT, $0-8
 	MOVQ  args+0(FP), AX
 	MOVQ  tile_a+0(AX), CX
@@ -40,40 +40,55 @@ TEXT ·denseAVX2(SB), NOSPLIT, $0-8
 	JL    l3
 
 l2:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y3
-	VMOVUPS 32(BX), Y4
-	VMOVUPS 64(BX), Y5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y6
-	VMOVUPS 32(BX), Y7
-	VMOVUPS 64(BX), Y8
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y9
-	VMOVUPS 32(BX), Y10
-	VMOVUPS 64(BX), Y11
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R10
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R11
-	MOVQ    tile_col+0(AX), R12
-	LEAQ    (R11)(R12*4), R11
-	MOVQ    tile_b+view_stride+0(AX), R12
-	SHLQ    $0x02, R12
-	MOVQ    tile_depth+0(AX), R13
-	SUBQ    $0x01, R13
-	JL      l5
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	VMOVUPS    64(BX), Y2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y3
+	VMOVUPS    32(BX), Y4
+	VMOVUPS    64(BX), Y5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y6
+	VMOVUPS    32(BX), Y7
+	VMOVUPS    64(BX), Y8
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y9
+	VMOVUPS    32(BX), Y10
+	VMOVUPS    64(BX), Y11
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R10
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R11
+	MOVQ       tile_col+0(AX), R12
+	LEAQ       (R11)(R12*4), R11
+	MOVQ       tile_b+view_stride+0(AX), R12
+	SHLQ       $0x02, R12
+	MOVQ       tile_depth+0(AX), R13
+	SUBQ       $0x01, R13
+	JL         l5
 
 l4:
 	VMOVUPS      (R11), Y12
@@ -181,29 +196,38 @@ l3:
 	JL   l9
 
 l8:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y3
-	VMOVUPS 32(BX), Y4
-	VMOVUPS 64(BX), Y5
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l11
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	VMOVUPS    64(BX), Y2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y3
+	VMOVUPS    32(BX), Y4
+	VMOVUPS    64(BX), Y5
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l11
 
 l10:
 	VMOVUPS      (R10), Y6
@@ -274,24 +298,30 @@ l9:
 	JL   l15
 
 l14:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R8
-	MOVQ    tile_col+0(AX), R10
-	LEAQ    (R8)(R10*4), R8
-	MOVQ    tile_b+view_stride+0(AX), R10
-	SHLQ    $0x02, R10
-	MOVQ    tile_depth+0(AX), R11
-	SUBQ    $0x01, R11
-	JL      l17
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	VMOVUPS    64(BX), Y2
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R8
+	MOVQ       tile_col+0(AX), R10
+	LEAQ       (R8)(R10*4), R8
+	MOVQ       tile_b+view_stride+0(AX), R10
+	SHLQ       $0x02, R10
+	MOVQ       tile_depth+0(AX), R11
+	SUBQ       $0x01, R11
+	JL         l17
 
 l16:
 	VMOVUPS      (R8), Y3
@@ -350,44 +380,59 @@ l1:
 	JL   l22
 
 l21:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y2
-	VMOVUPS 32(BX), Y3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y4
-	VMOVUPS 32(BX), Y5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y6
-	VMOVUPS 32(BX), Y7
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y8
-	VMOVUPS 32(BX), Y9
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y10
-	VMOVUPS 32(BX), Y11
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R10
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R11
-	MOVQ    tile_col+0(AX), R12
-	LEAQ    (R11)(R12*4), R11
-	MOVQ    tile_b+view_stride+0(AX), R12
-	SHLQ    $0x02, R12
-	MOVQ    tile_depth+0(AX), R13
-	SUBQ    $0x01, R13
-	JL      l24
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y2
+	VMOVUPS    32(BX), Y3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y4
+	VMOVUPS    32(BX), Y5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y6
+	VMOVUPS    32(BX), Y7
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y8
+	VMOVUPS    32(BX), Y9
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y10
+	VMOVUPS    32(BX), Y11
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R10
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R11
+	MOVQ       tile_col+0(AX), R12
+	LEAQ       (R11)(R12*4), R11
+	MOVQ       tile_b+view_stride+0(AX), R12
+	SHLQ       $0x02, R12
+	MOVQ       tile_depth+0(AX), R13
+	SUBQ       $0x01, R13
+	JL         l24
 
 l23:
 	VMOVUPS      (R11), Y12
@@ -500,36 +545,47 @@ l22:
 	JL   l28
 
 l27:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y2
-	VMOVUPS 32(BX), Y3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y4
-	VMOVUPS 32(BX), Y5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y6
-	VMOVUPS 32(BX), Y7
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R10
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R11
-	MOVQ    tile_col+0(AX), R12
-	LEAQ    (R11)(R12*4), R11
-	MOVQ    tile_b+view_stride+0(AX), R12
-	SHLQ    $0x02, R12
-	MOVQ    tile_depth+0(AX), R13
-	SUBQ    $0x01, R13
-	JL      l30
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y2
+	VMOVUPS    32(BX), Y3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y4
+	VMOVUPS    32(BX), Y5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y6
+	VMOVUPS    32(BX), Y7
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R10
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R11
+	MOVQ       tile_col+0(AX), R12
+	LEAQ       (R11)(R12*4), R11
+	MOVQ       tile_b+view_stride+0(AX), R12
+	SHLQ       $0x02, R12
+	MOVQ       tile_depth+0(AX), R13
+	SUBQ       $0x01, R13
+	JL         l30
 
 l29:
 	VMOVUPS      (R11), Y8
@@ -616,27 +672,34 @@ l28:
 	JL   l34
 
 l33:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y2
-	VMOVUPS 32(BX), Y3
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l36
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y2
+	VMOVUPS    32(BX), Y3
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l36
 
 l35:
 	VMOVUPS      (R10), Y4
@@ -696,23 +759,28 @@ l34:
 	JL   l40
 
 l39:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R8
-	MOVQ    tile_col+0(AX), R10
-	LEAQ    (R8)(R10*4), R8
-	MOVQ    tile_b+view_stride+0(AX), R10
-	SHLQ    $0x02, R10
-	MOVQ    tile_depth+0(AX), R11
-	SUBQ    $0x01, R11
-	JL      l42
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R8
+	MOVQ       tile_col+0(AX), R10
+	LEAQ       (R8)(R10*4), R8
+	MOVQ       tile_b+view_stride+0(AX), R10
+	SHLQ       $0x02, R10
+	MOVQ       tile_depth+0(AX), R11
+	SUBQ       $0x01, R11
+	JL         l42
 
 l41:
 	VMOVUPS      (R8), Y2
@@ -765,45 +833,64 @@ l20:
 	JL   l47
 
 l46:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y4
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y6
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y7
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R10
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R11
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R12
-	MOVQ    tile_col+0(AX), R13
-	LEAQ    (R12)(R13*4), R12
-	MOVQ    tile_b+view_stride+0(AX), R13
-	SHLQ    $0x02, R13
-	MOVQ    tile_depth+0(AX), R14
-	SUBQ    $0x01, R14
-	JL      l49
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y4
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y6
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y7
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R10
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R11
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R12
+	MOVQ       tile_col+0(AX), R13
+	LEAQ       (R12)(R13*4), R12
+	MOVQ       tile_b+view_stride+0(AX), R13
+	SHLQ       $0x02, R13
+	MOVQ       tile_depth+0(AX), R14
+	SUBQ       $0x01, R14
+	JL         l49
 
 l48:
 	VMOVUPS      (R12), Y8
@@ -902,32 +989,43 @@ l47:
 	JL   l53
 
 l52:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y3
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R10
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R11
-	MOVQ    tile_col+0(AX), R12
-	LEAQ    (R11)(R12*4), R11
-	MOVQ    tile_b+view_stride+0(AX), R12
-	SHLQ    $0x02, R12
-	MOVQ    tile_depth+0(AX), R13
-	SUBQ    $0x01, R13
-	JL      l55
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y3
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R10
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R11
+	MOVQ       tile_col+0(AX), R12
+	LEAQ       (R11)(R12*4), R11
+	MOVQ       tile_b+view_stride+0(AX), R12
+	SHLQ       $0x02, R12
+	MOVQ       tile_depth+0(AX), R13
+	SUBQ       $0x01, R13
+	JL         l55
 
 l54:
 	VMOVUPS      (R11), Y4
@@ -993,25 +1091,32 @@ l53:
 	JL   l59
 
 l58:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y1
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l61
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y1
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l61
 
 l60:
 	VMOVUPS      (R10), Y2
@@ -1060,22 +1165,27 @@ l59:
 	JL   l65
 
 l64:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R8
-	MOVQ    tile_col+0(AX), R10
-	LEAQ    (R8)(R10*4), R8
-	MOVQ    tile_b+view_stride+0(AX), R10
-	SHLQ    $0x02, R10
-	MOVQ    tile_depth+0(AX), R11
-	SUBQ    $0x01, R11
-	JL      l67
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R8
+	MOVQ       tile_col+0(AX), R10
+	LEAQ       (R8)(R10*4), R8
+	MOVQ       tile_b+view_stride+0(AX), R10
+	SHLQ       $0x02, R10
+	MOVQ       tile_depth+0(AX), R11
+	SUBQ       $0x01, R11
+	JL         l67
 
 l66:
 	VMOVUPS      (R8), Y1
@@ -1120,7 +1230,7 @@ l45:
 	RET
 
 // func transposedAVX2(args *struct{})
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·transposedAVX2(SB), NOSPLIT, $0-8
 	MOVQ  args+0(FP), AX
 	MOVQ  tile_a+0(AX), CX
@@ -1154,36 +1264,51 @@ TEXT ·transposedAVX2(SB), NOSPLIT, $0-8
 	JL    l72
 
 l71:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y3
-	VMOVUPS 32(BX), Y4
-	VMOVUPS 64(BX), Y5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y6
-	VMOVUPS 32(BX), Y7
-	VMOVUPS 64(BX), Y8
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y9
-	VMOVUPS 32(BX), Y10
-	VMOVUPS 64(BX), Y11
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x10, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l74
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	VMOVUPS    64(BX), Y2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y3
+	VMOVUPS    32(BX), Y4
+	VMOVUPS    64(BX), Y5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y6
+	VMOVUPS    32(BX), Y7
+	VMOVUPS    64(BX), Y8
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y9
+	VMOVUPS    32(BX), Y10
+	VMOVUPS    64(BX), Y11
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x10, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l74
 
 l73:
 	VMOVUPS      (R10), Y12
@@ -1290,28 +1415,37 @@ l72:
 	JL   l78
 
 l77:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y3
-	VMOVUPS 32(BX), Y4
-	VMOVUPS 64(BX), Y5
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x08, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l80
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	VMOVUPS    64(BX), Y2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y3
+	VMOVUPS    32(BX), Y4
+	VMOVUPS    64(BX), Y5
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x08, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l80
 
 l79:
 	VMOVUPS      (R10), Y6
@@ -1382,24 +1516,30 @@ l78:
 	JL   l84
 
 l83:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x04, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l86
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	VMOVUPS    64(BX), Y2
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x04, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l86
 
 l85:
 	VMOVUPS      (R10), Y3
@@ -1458,38 +1598,53 @@ l70:
 	JL   l91
 
 l90:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y2
-	VMOVUPS 32(BX), Y3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y4
-	VMOVUPS 32(BX), Y5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y6
-	VMOVUPS 32(BX), Y7
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y8
-	VMOVUPS 32(BX), Y9
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y10
-	VMOVUPS 32(BX), Y11
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x18, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l93
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y2
+	VMOVUPS    32(BX), Y3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y4
+	VMOVUPS    32(BX), Y5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y6
+	VMOVUPS    32(BX), Y7
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y8
+	VMOVUPS    32(BX), Y9
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y10
+	VMOVUPS    32(BX), Y11
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x18, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l93
 
 l92:
 	VMOVUPS      (R10), Y12
@@ -1601,32 +1756,43 @@ l91:
 	JL   l97
 
 l96:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y2
-	VMOVUPS 32(BX), Y3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y4
-	VMOVUPS 32(BX), Y5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y6
-	VMOVUPS 32(BX), Y7
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x10, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l99
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y2
+	VMOVUPS    32(BX), Y3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y4
+	VMOVUPS    32(BX), Y5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y6
+	VMOVUPS    32(BX), Y7
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x10, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l99
 
 l98:
 	VMOVUPS      (R10), Y8
@@ -1712,26 +1878,33 @@ l97:
 	JL   l103
 
 l102:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y2
-	VMOVUPS 32(BX), Y3
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x08, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l105
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y2
+	VMOVUPS    32(BX), Y3
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x08, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l105
 
 l104:
 	VMOVUPS      (R10), Y4
@@ -1791,23 +1964,28 @@ l103:
 	JL   l109
 
 l108:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x04, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l111
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x04, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l111
 
 l110:
 	VMOVUPS      (R10), Y2
@@ -1860,36 +2038,55 @@ l89:
 	JL   l116
 
 l115:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y4
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y6
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y7
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x20, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l118
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y4
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y6
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y7
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x20, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l118
 
 l117:
 	VMOVUPS      (R10), Y8
@@ -1986,28 +2183,39 @@ l116:
 	JL   l122
 
 l121:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y3
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x10, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l124
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y3
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x10, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l124
 
 l123:
 	VMOVUPS      (R10), Y4
@@ -2072,24 +2280,31 @@ l122:
 	JL   l128
 
 l127:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	ADDQ    R8, BX
-	VMOVUPS (BX), Y1
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x08, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l130
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Y1
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x08, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l130
 
 l129:
 	VMOVUPS      (R10), Y2
@@ -2138,22 +2353,27 @@ l128:
 	JL   l134
 
 l133:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Y0
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x04, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l136
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Y0
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x04, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l136
 
 l135:
 	VMOVUPS      (R10), Y1
@@ -5918,7 +6138,7 @@ l374:
 	RET
 
 // func denseAVX512(args *struct{})
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·denseAVX512(SB), NOSPLIT, $0-8
 	MOVQ  args+0(FP), AX
 	MOVQ  tile_a+0(AX), CX
@@ -5954,56 +6174,89 @@ TEXT ·denseAVX512(SB), NOSPLIT, $0-8
 	JL    l377
 
 l376:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z4
-	VMOVUPS 64(BX), Z5
-	VMOVUPS 128(BX), Z6
-	VMOVUPS 192(BX), Z7
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z8
-	VMOVUPS 64(BX), Z9
-	VMOVUPS 128(BX), Z10
-	VMOVUPS 192(BX), Z11
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z12
-	VMOVUPS 64(BX), Z13
-	VMOVUPS 128(BX), Z14
-	VMOVUPS 192(BX), Z15
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z16
-	VMOVUPS 64(BX), Z17
-	VMOVUPS 128(BX), Z18
-	VMOVUPS 192(BX), Z19
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z20
-	VMOVUPS 64(BX), Z21
-	VMOVUPS 128(BX), Z22
-	VMOVUPS 192(BX), Z23
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R10
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R11
-	MOVQ    tile_col+0(AX), R12
-	LEAQ    (R11)(R12*4), R11
-	MOVQ    tile_b+view_stride+0(AX), R12
-	SHLQ    $0x02, R12
-	MOVQ    tile_depth+0(AX), R13
-	SUBQ    $0x01, R13
-	JL      l379
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	VMOVUPS    192(BX), Z3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z4
+	VMOVUPS    64(BX), Z5
+	VMOVUPS    128(BX), Z6
+	VMOVUPS    192(BX), Z7
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z8
+	VMOVUPS    64(BX), Z9
+	VMOVUPS    128(BX), Z10
+	VMOVUPS    192(BX), Z11
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z12
+	VMOVUPS    64(BX), Z13
+	VMOVUPS    128(BX), Z14
+	VMOVUPS    192(BX), Z15
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z16
+	VMOVUPS    64(BX), Z17
+	VMOVUPS    128(BX), Z18
+	VMOVUPS    192(BX), Z19
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z20
+	VMOVUPS    64(BX), Z21
+	VMOVUPS    128(BX), Z22
+	VMOVUPS    192(BX), Z23
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R10
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R11
+	MOVQ       tile_col+0(AX), R12
+	LEAQ       (R11)(R12*4), R11
+	MOVQ       tile_b+view_stride+0(AX), R12
+	SHLQ       $0x02, R12
+	MOVQ       tile_depth+0(AX), R13
+	SUBQ       $0x01, R13
+	JL         l379
 
 l378:
 	VMOVUPS      (R11), Z24
@@ -6178,44 +6431,67 @@ l377:
 	JL   l383
 
 l382:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z4
-	VMOVUPS 64(BX), Z5
-	VMOVUPS 128(BX), Z6
-	VMOVUPS 192(BX), Z7
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z8
-	VMOVUPS 64(BX), Z9
-	VMOVUPS 128(BX), Z10
-	VMOVUPS 192(BX), Z11
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z12
-	VMOVUPS 64(BX), Z13
-	VMOVUPS 128(BX), Z14
-	VMOVUPS 192(BX), Z15
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R10
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R11
-	MOVQ    tile_col+0(AX), R12
-	LEAQ    (R11)(R12*4), R11
-	MOVQ    tile_b+view_stride+0(AX), R12
-	SHLQ    $0x02, R12
-	MOVQ    tile_depth+0(AX), R13
-	SUBQ    $0x01, R13
-	JL      l385
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	VMOVUPS    192(BX), Z3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z4
+	VMOVUPS    64(BX), Z5
+	VMOVUPS    128(BX), Z6
+	VMOVUPS    192(BX), Z7
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z8
+	VMOVUPS    64(BX), Z9
+	VMOVUPS    128(BX), Z10
+	VMOVUPS    192(BX), Z11
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z12
+	VMOVUPS    64(BX), Z13
+	VMOVUPS    128(BX), Z14
+	VMOVUPS    192(BX), Z15
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R10
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R11
+	MOVQ       tile_col+0(AX), R12
+	LEAQ       (R11)(R12*4), R11
+	MOVQ       tile_b+view_stride+0(AX), R12
+	SHLQ       $0x02, R12
+	MOVQ       tile_depth+0(AX), R13
+	SUBQ       $0x01, R13
+	JL         l385
 
 l384:
 	VMOVUPS      (R11), Z16
@@ -6344,31 +6620,44 @@ l383:
 	JL   l389
 
 l388:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z4
-	VMOVUPS 64(BX), Z5
-	VMOVUPS 128(BX), Z6
-	VMOVUPS 192(BX), Z7
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l391
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	VMOVUPS    192(BX), Z3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z4
+	VMOVUPS    64(BX), Z5
+	VMOVUPS    128(BX), Z6
+	VMOVUPS    192(BX), Z7
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l391
 
 l390:
 	VMOVUPS      (R10), Z8
@@ -6450,25 +6739,33 @@ l389:
 	JL   l395
 
 l394:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R8
-	MOVQ    tile_col+0(AX), R10
-	LEAQ    (R8)(R10*4), R8
-	MOVQ    tile_b+view_stride+0(AX), R10
-	SHLQ    $0x02, R10
-	MOVQ    tile_depth+0(AX), R11
-	SUBQ    $0x01, R11
-	JL      l397
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	VMOVUPS    192(BX), Z3
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R8
+	MOVQ       tile_col+0(AX), R10
+	LEAQ       (R8)(R10*4), R8
+	MOVQ       tile_b+view_stride+0(AX), R10
+	SHLQ       $0x02, R10
+	MOVQ       tile_depth+0(AX), R11
+	SUBQ       $0x01, R11
+	JL         l397
 
 l396:
 	VMOVUPS      (R8), Z4
@@ -6533,61 +6830,96 @@ l375:
 	JL   l402
 
 l401:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z3
-	VMOVUPS 64(BX), Z4
-	VMOVUPS 128(BX), Z5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z6
-	VMOVUPS 64(BX), Z7
-	VMOVUPS 128(BX), Z8
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z9
-	VMOVUPS 64(BX), Z10
-	VMOVUPS 128(BX), Z11
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z12
-	VMOVUPS 64(BX), Z13
-	VMOVUPS 128(BX), Z14
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z15
-	VMOVUPS 64(BX), Z16
-	VMOVUPS 128(BX), Z17
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z18
-	VMOVUPS 64(BX), Z19
-	VMOVUPS 128(BX), Z20
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z21
-	VMOVUPS 64(BX), Z22
-	VMOVUPS 128(BX), Z23
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R10
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R11
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R12
-	MOVQ    tile_col+0(AX), R13
-	LEAQ    (R12)(R13*4), R12
-	MOVQ    tile_b+view_stride+0(AX), R13
-	SHLQ    $0x02, R13
-	MOVQ    tile_depth+0(AX), R14
-	SUBQ    $0x01, R14
-	JL      l404
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z3
+	VMOVUPS    64(BX), Z4
+	VMOVUPS    128(BX), Z5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z6
+	VMOVUPS    64(BX), Z7
+	VMOVUPS    128(BX), Z8
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z9
+	VMOVUPS    64(BX), Z10
+	VMOVUPS    128(BX), Z11
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z12
+	VMOVUPS    64(BX), Z13
+	VMOVUPS    128(BX), Z14
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z15
+	VMOVUPS    64(BX), Z16
+	VMOVUPS    128(BX), Z17
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z18
+	VMOVUPS    64(BX), Z19
+	VMOVUPS    128(BX), Z20
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z21
+	VMOVUPS    64(BX), Z22
+	VMOVUPS    128(BX), Z23
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R10
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R11
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R12
+	MOVQ       tile_col+0(AX), R13
+	LEAQ       (R12)(R13*4), R12
+	MOVQ       tile_b+view_stride+0(AX), R13
+	SHLQ       $0x02, R13
+	MOVQ       tile_depth+0(AX), R14
+	SUBQ       $0x01, R14
+	JL         l404
 
 l403:
 	VMOVUPS      (R12), Z24
@@ -6768,40 +7100,59 @@ l402:
 	JL   l408
 
 l407:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z3
-	VMOVUPS 64(BX), Z4
-	VMOVUPS 128(BX), Z5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z6
-	VMOVUPS 64(BX), Z7
-	VMOVUPS 128(BX), Z8
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z9
-	VMOVUPS 64(BX), Z10
-	VMOVUPS 128(BX), Z11
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R10
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R11
-	MOVQ    tile_col+0(AX), R12
-	LEAQ    (R11)(R12*4), R11
-	MOVQ    tile_b+view_stride+0(AX), R12
-	SHLQ    $0x02, R12
-	MOVQ    tile_depth+0(AX), R13
-	SUBQ    $0x01, R13
-	JL      l410
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z3
+	VMOVUPS    64(BX), Z4
+	VMOVUPS    128(BX), Z5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z6
+	VMOVUPS    64(BX), Z7
+	VMOVUPS    128(BX), Z8
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z9
+	VMOVUPS    64(BX), Z10
+	VMOVUPS    128(BX), Z11
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R10
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R11
+	MOVQ       tile_col+0(AX), R12
+	LEAQ       (R11)(R12*4), R11
+	MOVQ       tile_b+view_stride+0(AX), R12
+	SHLQ       $0x02, R12
+	MOVQ       tile_depth+0(AX), R13
+	SUBQ       $0x01, R13
+	JL         l410
 
 l409:
 	VMOVUPS      (R11), Z12
@@ -6909,29 +7260,40 @@ l408:
 	JL   l414
 
 l413:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z3
-	VMOVUPS 64(BX), Z4
-	VMOVUPS 128(BX), Z5
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l416
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z3
+	VMOVUPS    64(BX), Z4
+	VMOVUPS    128(BX), Z5
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l416
 
 l415:
 	VMOVUPS      (R10), Z6
@@ -7002,24 +7364,31 @@ l414:
 	JL   l420
 
 l419:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R8
-	MOVQ    tile_col+0(AX), R10
-	LEAQ    (R8)(R10*4), R8
-	MOVQ    tile_b+view_stride+0(AX), R10
-	SHLQ    $0x02, R10
-	MOVQ    tile_depth+0(AX), R11
-	SUBQ    $0x01, R11
-	JL      l422
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R8
+	MOVQ       tile_col+0(AX), R10
+	LEAQ       (R8)(R10*4), R8
+	MOVQ       tile_b+view_stride+0(AX), R10
+	SHLQ       $0x02, R10
+	MOVQ       tile_depth+0(AX), R11
+	SUBQ       $0x01, R11
+	JL         l422
 
 l421:
 	VMOVUPS      (R8), Z3
@@ -7078,53 +7447,80 @@ l400:
 	JL   l427
 
 l426:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z2
-	VMOVUPS 64(BX), Z3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z4
-	VMOVUPS 64(BX), Z5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z6
-	VMOVUPS 64(BX), Z7
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z8
-	VMOVUPS 64(BX), Z9
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z10
-	VMOVUPS 64(BX), Z11
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z12
-	VMOVUPS 64(BX), Z13
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z14
-	VMOVUPS 64(BX), Z15
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R10
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R11
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R12
-	MOVQ    tile_col+0(AX), R13
-	LEAQ    (R12)(R13*4), R12
-	MOVQ    tile_b+view_stride+0(AX), R13
-	SHLQ    $0x02, R13
-	MOVQ    tile_depth+0(AX), R14
-	SUBQ    $0x01, R14
-	JL      l429
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z2
+	VMOVUPS    64(BX), Z3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z4
+	VMOVUPS    64(BX), Z5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z6
+	VMOVUPS    64(BX), Z7
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z8
+	VMOVUPS    64(BX), Z9
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z10
+	VMOVUPS    64(BX), Z11
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z12
+	VMOVUPS    64(BX), Z13
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z14
+	VMOVUPS    64(BX), Z15
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R10
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R11
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R12
+	MOVQ       tile_col+0(AX), R13
+	LEAQ       (R12)(R13*4), R12
+	MOVQ       tile_b+view_stride+0(AX), R13
+	SHLQ       $0x02, R13
+	MOVQ       tile_depth+0(AX), R14
+	SUBQ       $0x01, R14
+	JL         l429
 
 l428:
 	VMOVUPS      (R12), Z16
@@ -7264,36 +7660,51 @@ l427:
 	JL   l433
 
 l432:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z2
-	VMOVUPS 64(BX), Z3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z4
-	VMOVUPS 64(BX), Z5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z6
-	VMOVUPS 64(BX), Z7
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R10
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R11
-	MOVQ    tile_col+0(AX), R12
-	LEAQ    (R11)(R12*4), R11
-	MOVQ    tile_b+view_stride+0(AX), R12
-	SHLQ    $0x02, R12
-	MOVQ    tile_depth+0(AX), R13
-	SUBQ    $0x01, R13
-	JL      l435
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z2
+	VMOVUPS    64(BX), Z3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z4
+	VMOVUPS    64(BX), Z5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z6
+	VMOVUPS    64(BX), Z7
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R10
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R11
+	MOVQ       tile_col+0(AX), R12
+	LEAQ       (R11)(R12*4), R11
+	MOVQ       tile_b+view_stride+0(AX), R12
+	SHLQ       $0x02, R12
+	MOVQ       tile_depth+0(AX), R13
+	SUBQ       $0x01, R13
+	JL         l435
 
 l434:
 	VMOVUPS      (R11), Z8
@@ -7380,27 +7791,36 @@ l433:
 	JL   l439
 
 l438:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z2
-	VMOVUPS 64(BX), Z3
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l441
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z2
+	VMOVUPS    64(BX), Z3
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l441
 
 l440:
 	VMOVUPS      (R10), Z4
@@ -7460,23 +7880,29 @@ l439:
 	JL   l445
 
 l444:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R8
-	MOVQ    tile_col+0(AX), R10
-	LEAQ    (R8)(R10*4), R8
-	MOVQ    tile_b+view_stride+0(AX), R10
-	SHLQ    $0x02, R10
-	MOVQ    tile_depth+0(AX), R11
-	SUBQ    $0x01, R11
-	JL      l447
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R8
+	MOVQ       tile_col+0(AX), R10
+	LEAQ       (R8)(R10*4), R8
+	MOVQ       tile_b+view_stride+0(AX), R10
+	SHLQ       $0x02, R10
+	MOVQ       tile_depth+0(AX), R11
+	SUBQ       $0x01, R11
+	JL         l447
 
 l446:
 	VMOVUPS      (R8), Z2
@@ -7529,45 +7955,64 @@ l425:
 	JL   l452
 
 l451:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z4
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z6
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z7
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R10
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R11
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R12
-	MOVQ    tile_col+0(AX), R13
-	LEAQ    (R12)(R13*4), R12
-	MOVQ    tile_b+view_stride+0(AX), R13
-	SHLQ    $0x02, R13
-	MOVQ    tile_depth+0(AX), R14
-	SUBQ    $0x01, R14
-	JL      l454
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z4
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z6
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z7
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R10
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R11
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R12
+	MOVQ       tile_col+0(AX), R13
+	LEAQ       (R12)(R13*4), R12
+	MOVQ       tile_b+view_stride+0(AX), R13
+	SHLQ       $0x02, R13
+	MOVQ       tile_depth+0(AX), R14
+	SUBQ       $0x01, R14
+	JL         l454
 
 l453:
 	VMOVUPS      (R12), Z8
@@ -7666,32 +8111,43 @@ l452:
 	JL   l458
 
 l457:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z3
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    CX, R10
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R11
-	MOVQ    tile_col+0(AX), R12
-	LEAQ    (R11)(R12*4), R11
-	MOVQ    tile_b+view_stride+0(AX), R12
-	SHLQ    $0x02, R12
-	MOVQ    tile_depth+0(AX), R13
-	SUBQ    $0x01, R13
-	JL      l460
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z3
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       CX, R10
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R11
+	MOVQ       tile_col+0(AX), R12
+	LEAQ       (R11)(R12*4), R11
+	MOVQ       tile_b+view_stride+0(AX), R12
+	SHLQ       $0x02, R12
+	MOVQ       tile_depth+0(AX), R13
+	SUBQ       $0x01, R13
+	JL         l460
 
 l459:
 	VMOVUPS      (R11), Z4
@@ -7757,25 +8213,32 @@ l458:
 	JL   l464
 
 l463:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z1
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l466
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z1
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l466
 
 l465:
 	VMOVUPS      (R10), Z2
@@ -7824,22 +8287,27 @@ l464:
 	JL   l470
 
 l469:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	ADDQ    R8, BX
-	MOVQ    tile_a+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	MOVQ    CX, R9
-	ADDQ    R8, CX
-	MOVQ    tile_b+0(AX), R8
-	MOVQ    tile_col+0(AX), R10
-	LEAQ    (R8)(R10*4), R8
-	MOVQ    tile_b+view_stride+0(AX), R10
-	SHLQ    $0x02, R10
-	MOVQ    tile_depth+0(AX), R11
-	SUBQ    $0x01, R11
-	JL      l472
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       tile_a+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	MOVQ       CX, R9
+	ADDQ       R8, CX
+	MOVQ       tile_b+0(AX), R8
+	MOVQ       tile_col+0(AX), R10
+	LEAQ       (R8)(R10*4), R8
+	MOVQ       tile_b+view_stride+0(AX), R10
+	SHLQ       $0x02, R10
+	MOVQ       tile_depth+0(AX), R11
+	SUBQ       $0x01, R11
+	JL         l472
 
 l471:
 	VMOVUPS      (R8), Z1
@@ -7884,7 +8352,7 @@ l450:
 	RET
 
 // func transposedAVX512(args *struct{})
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·transposedAVX512(SB), NOSPLIT, $0-8
 	MOVQ  args+0(FP), AX
 	MOVQ  tile_a+0(AX), CX
@@ -7918,50 +8386,83 @@ TEXT ·transposedAVX512(SB), NOSPLIT, $0-8
 	JL    l477
 
 l476:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z4
-	VMOVUPS 64(BX), Z5
-	VMOVUPS 128(BX), Z6
-	VMOVUPS 192(BX), Z7
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z8
-	VMOVUPS 64(BX), Z9
-	VMOVUPS 128(BX), Z10
-	VMOVUPS 192(BX), Z11
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z12
-	VMOVUPS 64(BX), Z13
-	VMOVUPS 128(BX), Z14
-	VMOVUPS 192(BX), Z15
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z16
-	VMOVUPS 64(BX), Z17
-	VMOVUPS 128(BX), Z18
-	VMOVUPS 192(BX), Z19
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z20
-	VMOVUPS 64(BX), Z21
-	VMOVUPS 128(BX), Z22
-	VMOVUPS 192(BX), Z23
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x18, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l479
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	VMOVUPS    192(BX), Z3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z4
+	VMOVUPS    64(BX), Z5
+	VMOVUPS    128(BX), Z6
+	VMOVUPS    192(BX), Z7
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z8
+	VMOVUPS    64(BX), Z9
+	VMOVUPS    128(BX), Z10
+	VMOVUPS    192(BX), Z11
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z12
+	VMOVUPS    64(BX), Z13
+	VMOVUPS    128(BX), Z14
+	VMOVUPS    192(BX), Z15
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z16
+	VMOVUPS    64(BX), Z17
+	VMOVUPS    128(BX), Z18
+	VMOVUPS    192(BX), Z19
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z20
+	VMOVUPS    64(BX), Z21
+	VMOVUPS    128(BX), Z22
+	VMOVUPS    192(BX), Z23
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x18, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l479
 
 l478:
 	VMOVUPS      (R10), Z24
@@ -8135,40 +8636,63 @@ l477:
 	JL   l483
 
 l482:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z4
-	VMOVUPS 64(BX), Z5
-	VMOVUPS 128(BX), Z6
-	VMOVUPS 192(BX), Z7
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z8
-	VMOVUPS 64(BX), Z9
-	VMOVUPS 128(BX), Z10
-	VMOVUPS 192(BX), Z11
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z12
-	VMOVUPS 64(BX), Z13
-	VMOVUPS 128(BX), Z14
-	VMOVUPS 192(BX), Z15
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x10, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l485
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	VMOVUPS    192(BX), Z3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z4
+	VMOVUPS    64(BX), Z5
+	VMOVUPS    128(BX), Z6
+	VMOVUPS    192(BX), Z7
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z8
+	VMOVUPS    64(BX), Z9
+	VMOVUPS    128(BX), Z10
+	VMOVUPS    192(BX), Z11
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z12
+	VMOVUPS    64(BX), Z13
+	VMOVUPS    128(BX), Z14
+	VMOVUPS    192(BX), Z15
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x10, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l485
 
 l484:
 	VMOVUPS      (R10), Z16
@@ -8296,30 +8820,43 @@ l483:
 	JL   l489
 
 l488:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z4
-	VMOVUPS 64(BX), Z5
-	VMOVUPS 128(BX), Z6
-	VMOVUPS 192(BX), Z7
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x08, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l491
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	VMOVUPS    192(BX), Z3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z4
+	VMOVUPS    64(BX), Z5
+	VMOVUPS    128(BX), Z6
+	VMOVUPS    192(BX), Z7
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x08, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l491
 
 l490:
 	VMOVUPS      (R10), Z8
@@ -8401,25 +8938,33 @@ l489:
 	JL   l495
 
 l494:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x04, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l497
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	VMOVUPS    192(BX), Z3
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	PREFETCHT0 192(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x04, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l497
 
 l496:
 	VMOVUPS      (R10), Z4
@@ -8484,52 +9029,87 @@ l475:
 	JL   l502
 
 l501:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z3
-	VMOVUPS 64(BX), Z4
-	VMOVUPS 128(BX), Z5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z6
-	VMOVUPS 64(BX), Z7
-	VMOVUPS 128(BX), Z8
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z9
-	VMOVUPS 64(BX), Z10
-	VMOVUPS 128(BX), Z11
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z12
-	VMOVUPS 64(BX), Z13
-	VMOVUPS 128(BX), Z14
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z15
-	VMOVUPS 64(BX), Z16
-	VMOVUPS 128(BX), Z17
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z18
-	VMOVUPS 64(BX), Z19
-	VMOVUPS 128(BX), Z20
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z21
-	VMOVUPS 64(BX), Z22
-	VMOVUPS 128(BX), Z23
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x20, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l504
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z3
+	VMOVUPS    64(BX), Z4
+	VMOVUPS    128(BX), Z5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z6
+	VMOVUPS    64(BX), Z7
+	VMOVUPS    128(BX), Z8
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z9
+	VMOVUPS    64(BX), Z10
+	VMOVUPS    128(BX), Z11
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z12
+	VMOVUPS    64(BX), Z13
+	VMOVUPS    128(BX), Z14
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z15
+	VMOVUPS    64(BX), Z16
+	VMOVUPS    128(BX), Z17
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z18
+	VMOVUPS    64(BX), Z19
+	VMOVUPS    128(BX), Z20
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z21
+	VMOVUPS    64(BX), Z22
+	VMOVUPS    128(BX), Z23
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x20, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l504
 
 l503:
 	VMOVUPS      (R10), Z24
@@ -8708,36 +9288,55 @@ l502:
 	JL   l508
 
 l507:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z3
-	VMOVUPS 64(BX), Z4
-	VMOVUPS 128(BX), Z5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z6
-	VMOVUPS 64(BX), Z7
-	VMOVUPS 128(BX), Z8
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z9
-	VMOVUPS 64(BX), Z10
-	VMOVUPS 128(BX), Z11
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x10, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l510
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z3
+	VMOVUPS    64(BX), Z4
+	VMOVUPS    128(BX), Z5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z6
+	VMOVUPS    64(BX), Z7
+	VMOVUPS    128(BX), Z8
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z9
+	VMOVUPS    64(BX), Z10
+	VMOVUPS    128(BX), Z11
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x10, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l510
 
 l509:
 	VMOVUPS      (R10), Z12
@@ -8844,28 +9443,39 @@ l508:
 	JL   l514
 
 l513:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z3
-	VMOVUPS 64(BX), Z4
-	VMOVUPS 128(BX), Z5
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x08, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l516
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z3
+	VMOVUPS    64(BX), Z4
+	VMOVUPS    128(BX), Z5
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x08, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l516
 
 l515:
 	VMOVUPS      (R10), Z6
@@ -8936,24 +9546,31 @@ l514:
 	JL   l520
 
 l519:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x04, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l522
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	VMOVUPS    128(BX), Z2
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	PREFETCHT0 128(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x04, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l522
 
 l521:
 	VMOVUPS      (R10), Z3
@@ -9012,44 +9629,71 @@ l500:
 	JL   l527
 
 l526:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z2
-	VMOVUPS 64(BX), Z3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z4
-	VMOVUPS 64(BX), Z5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z6
-	VMOVUPS 64(BX), Z7
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z8
-	VMOVUPS 64(BX), Z9
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z10
-	VMOVUPS 64(BX), Z11
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z12
-	VMOVUPS 64(BX), Z13
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z14
-	VMOVUPS 64(BX), Z15
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x20, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l529
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z2
+	VMOVUPS    64(BX), Z3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z4
+	VMOVUPS    64(BX), Z5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z6
+	VMOVUPS    64(BX), Z7
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z8
+	VMOVUPS    64(BX), Z9
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z10
+	VMOVUPS    64(BX), Z11
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z12
+	VMOVUPS    64(BX), Z13
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z14
+	VMOVUPS    64(BX), Z15
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x20, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l529
 
 l528:
 	VMOVUPS      (R10), Z16
@@ -9187,32 +9831,47 @@ l527:
 	JL   l533
 
 l532:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z2
-	VMOVUPS 64(BX), Z3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z4
-	VMOVUPS 64(BX), Z5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z6
-	VMOVUPS 64(BX), Z7
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x10, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l535
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z2
+	VMOVUPS    64(BX), Z3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z4
+	VMOVUPS    64(BX), Z5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z6
+	VMOVUPS    64(BX), Z7
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x10, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l535
 
 l534:
 	VMOVUPS      (R10), Z8
@@ -9298,26 +9957,35 @@ l533:
 	JL   l539
 
 l538:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z2
-	VMOVUPS 64(BX), Z3
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x08, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l541
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z2
+	VMOVUPS    64(BX), Z3
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x08, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l541
 
 l540:
 	VMOVUPS      (R10), Z4
@@ -9377,23 +10045,29 @@ l539:
 	JL   l545
 
 l544:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x04, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l547
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	VMOVUPS    64(BX), Z1
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	PREFETCHT0 64(R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x04, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l547
 
 l546:
 	VMOVUPS      (R10), Z2
@@ -9446,36 +10120,55 @@ l525:
 	JL   l552
 
 l551:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z3
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z4
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z5
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z6
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z7
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x20, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l554
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z3
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z4
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z5
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z6
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z7
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x20, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l554
 
 l553:
 	VMOVUPS      (R10), Z8
@@ -9572,28 +10265,39 @@ l552:
 	JL   l558
 
 l557:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z1
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z2
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z3
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x10, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l560
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z1
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z2
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z3
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x10, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l560
 
 l559:
 	VMOVUPS      (R10), Z4
@@ -9658,24 +10362,31 @@ l558:
 	JL   l564
 
 l563:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	ADDQ    R8, BX
-	VMOVUPS (BX), Z1
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x08, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l566
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	ADDQ       R8, BX
+	VMOVUPS    (BX), Z1
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x08, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l566
 
 l565:
 	VMOVUPS      (R10), Z2
@@ -9724,22 +10435,27 @@ l564:
 	JL   l570
 
 l569:
-	MOVQ    tile_start+view_stride+0(AX), R8
-	SHLQ    $0x02, R8
-	VMOVUPS (BX), Z0
-	ADDQ    R8, BX
-	MOVQ    CX, R8
-	MOVQ    tile_a+view_stride+0(AX), R9
-	SHLQ    $0x02, R9
-	ADDQ    $0x04, CX
-	MOVQ    tile_b+0(AX), R10
-	MOVQ    tile_col+0(AX), R11
-	LEAQ    (R10)(R11*4), R10
-	MOVQ    tile_b+view_stride+0(AX), R11
-	SHLQ    $0x02, R11
-	MOVQ    tile_depth+0(AX), R12
-	SUBQ    $0x01, R12
-	JL      l572
+	MOVQ       tile_start+view_stride+0(AX), R8
+	SHLQ       $0x02, R8
+	VMOVUPS    (BX), Z0
+	ADDQ       R8, BX
+	MOVQ       DI, R8
+	MOVQ       tile_dst+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	PREFETCHT0 (R8)
+	ADDQ       R9, R8
+	MOVQ       CX, R8
+	MOVQ       tile_a+view_stride+0(AX), R9
+	SHLQ       $0x02, R9
+	ADDQ       $0x04, CX
+	MOVQ       tile_b+0(AX), R10
+	MOVQ       tile_col+0(AX), R11
+	LEAQ       (R10)(R11*4), R10
+	MOVQ       tile_b+view_stride+0(AX), R11
+	SHLQ       $0x02, R11
+	MOVQ       tile_depth+0(AX), R12
+	SUBQ       $0x01, R12
+	JL         l572
 
 l571:
 	VMOVUPS      (R10), Z1

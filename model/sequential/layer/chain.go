@@ -105,10 +105,18 @@ func (c *Chain) Forward(pass Pass, weights, values []float32) []float32 {
 	return values
 }
 
+// freshStarter is a Layer whose Backward heeds Pass.Fresh.
+type freshStarter interface{ startsFresh() }
+
+func (*Chain) startsFresh() {}
+
 // Backward implements Layer.
 func (c *Chain) Backward(pass Pass, weights, grad, stored []float32) []float32 {
 	for i := len(c.links) - 1; i >= 0; i-- {
 		l := &c.links[i]
+		if _, starts := l.Layer.(freshStarter); pass.Fresh && !starts {
+			clear(l.own(stored))
+		}
 		grad = l.Backward(pass, l.own(weights), grad, l.own(stored))
 	}
 	return grad

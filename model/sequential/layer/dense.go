@@ -8,7 +8,6 @@ import (
 	"github.com/lockstep/lockstep/internal/kernel"
 	"github.com/lockstep/lockstep/internal/kernel/gemm"
 	"github.com/lockstep/lockstep/internal/option"
-	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/random"
 )
@@ -85,17 +84,22 @@ func (d *dense) split(flat []float32) (weight gemm.Matrix, bias []float32) {
 func (d *dense) Forward(pass Pass, weights, in []float32) []float32 {
 	rows := pass.Rows()
 	weight, bias := d.split(weights)
-	d.in, d.out = in, raw.Reuse(d.out, rows*d.outputs)
+	d.in, d.out = in, d.OutputMemory.Or(d.out, rows*d.outputs)
 	d.multiplier.Mul(gemm.RowMajor(d.out, rows, d.outputs), gemm.RowMajor(in, rows, d.inputs), weight.T(), gemm.Options{Bias: bias, ReLU: d.relu})
 	return d.out
 }
+
+func (*dense) startsFresh() {}
 
 func (d *dense) Backward(pass Pass, weights, outGrad, stored []float32) []float32 {
 	rows := pass.Rows()
 	x, dy := gemm.RowMajor(d.in, rows, d.inputs), gemm.RowMajor(outGrad, rows, d.outputs)
 	if stored != nil {
 		weightGrad, biasGrad := d.split(stored)
-		d.multiplier.Mul(weightGrad, dy.T(), x, gemm.Options{Continue: true})
+		d.multiplier.Mul(weightGrad, dy.T(), x, gemm.Options{Continue: !pass.Fresh})
+		if pass.Fresh {
+			clear(biasGrad)
+		}
 		kernel.AddRows(biasGrad, outGrad, d.outputs)
 	} else {
 		d.weightGrads.Reset(dy.T(), x, pass.Bounds)
@@ -108,7 +112,7 @@ func (d *dense) Backward(pass Pass, weights, outGrad, stored []float32) []float3
 		return nil
 	}
 	weight, _ := d.split(weights)
-	d.inGrad = raw.Reuse(d.inGrad, rows*d.inputs)
+	d.inGrad = d.GradientMemory.Or(d.inGrad, rows*d.inputs)
 	d.multiplier.Mul(gemm.RowMajor(d.inGrad, rows, d.inputs), dy, weight, gemm.Options{})
 	return d.inGrad
 }

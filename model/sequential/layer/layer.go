@@ -3,6 +3,7 @@ package layer
 
 import (
 	"github.com/lockstep/lockstep/internal/kernel/gemm"
+	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/tensor"
 )
 
@@ -26,11 +27,27 @@ type Place struct {
 	// InputGradient is false if nothing before the layer learns.
 	InputGradient bool
 
+	// OutputMemory and GradientMemory, if set, are where the layer may put its output and its input's
+	// gradient. Layers that never need such values at the same time can share memory that stays in cache.
+	OutputMemory, GradientMemory *Memory
+
 	Seed    uint64
 	Threads int
 
 	multiplier *gemm.Multiplier // one for the network, so that its buffers stay in cache
 	traits     *Traits
+}
+
+// Memory is lent to layers, and grows to the most that one needs.
+type Memory struct{ values []float32 }
+
+// Or returns n numbers of undefined value, from m or, if it is nil, from the layer's own buffer.
+func (m *Memory) Or(own []float32, n int) []float32 {
+	if m == nil {
+		return raw.Reuse(own, n)
+	}
+	m.values = raw.Reuse(m.values, n)
+	return m.values
 }
 
 // Order is how a layer wants its images to lie in memory. Shapes are always spelled as in PyTorch.
@@ -53,6 +70,8 @@ type Pass struct {
 	Bounds []int
 	// Training is false in evaluation, which no Backward follows.
 	Training bool
+	// Fresh tells a Chain's Backward that stored holds nothing yet, which spares clearing most of it.
+	Fresh bool
 	// Step and IDs, each row's place in its data set, are the counters of random numbers in training.
 	Step int64
 	IDs  []int

@@ -23,13 +23,17 @@ func (o *Residual) DecodeOption(value any) error { return option.Decode(value, &
 // EncodeOption returns the list of layers.
 func (o *Residual) EncodeOption() any { return option.Encode(o.Layers) }
 
+// Order implements Ordered: a chain leaves images in the order that it was given.
+func (*Residual) Order() Order { return AnyOrder }
+
 // Build implements Options.
 func (o *Residual) Build(at Place) (Layer, error) {
 	if len(o.Layers) == 0 {
 		return nil, errors.New("residual needs its layers: write it like `residual: [{dense: 64}, relu]`")
 	}
-	at.Vocabulary = 0
-	branch, err := NewChain(o.Layers, at)
+	inside := at
+	inside.Vocabulary, inside.OutputMemory, inside.GradientMemory = 0, nil, nil
+	branch, err := NewChain(o.Layers, inside)
 	if err != nil {
 		return nil, option.At("residual", err)
 	}
@@ -64,7 +68,7 @@ func (r *residual) Forward(pass Pass, weights, in []float32) []float32 {
 
 func (r *residual) Backward(pass Pass, weights, outGrad, stored []float32) []float32 {
 	// The branch may overwrite its gradient, so it gets a copy.
-	r.branchGrad = raw.Reuse(r.branchGrad, len(outGrad))
+	r.branchGrad = r.at.GradientMemory.Or(r.branchGrad, len(outGrad))
 	r.skipped, r.branched = outGrad, r.branchGrad
 	parallel.For(r.at.Threads, chunks(outGrad), r.split)
 	r.branched = r.Chain.Backward(pass, weights, r.branchGrad, stored)

@@ -170,6 +170,12 @@ func (t tile) byRows(rows int) (func(int) operand.Mem, func()) {
 
 func (t tile) denseRows(rows, vectors int, left leftReader) {
 	sums := t.startChains(rows, vectors)
+	// The result's lines arrive while its chains run.
+	t.eachRow("dst", clone(t.dst), sums, func(_ reg.VecVirtual, at operand.Mem) {
+		if at.Disp%cacheLine == 0 {
+			asm.PREFETCHT0(at)
+		}
+	})
 	factorOf, advance := left(t, rows)
 	b, bStride := t.column("b"), t.stride("b")
 	repeat(t.load("depth"), 1, func() {
