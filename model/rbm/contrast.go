@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/kernel/gemm"
-	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/model"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/random"
@@ -50,7 +49,7 @@ func (m *machine) Gradient(weights []float32, batch model.Batch, losses []model.
 	m.sample(batch, losses, batch.Shards...)
 	m.products.Reset(m.hiddenPairs.T(), m.visiblePairs, m.bounds)
 	for s := range batch.Shards {
-		biases := zeroed(&m.biases, s, m.Hidden+m.visible)
+		biases := m.biases.Zeroed(s, m.Hidden+m.visible)
 		m.addBiases(biases[:m.Hidden], biases[m.Hidden:], s)
 	}
 	return m, nil
@@ -58,7 +57,7 @@ func (m *machine) Gradient(weights []float32, batch model.Batch, losses []model.
 
 func (m *machine) gradientInSlices(length int, batch model.Batch, losses []model.Loss) tensor.Folder {
 	for s, shard := range batch.Shards {
-		gradient := m.split(zeroed(&m.whole, s, length))
+		gradient := m.split(m.whole.Zeroed(s, length))
 		for slice := range slices.Chunk(shard, sliceRows) {
 			m.sample(batch, losses[s:], slice)
 			m.sampler.multiplier.Mul(gradient.weight, m.hiddenPairs.T(), m.visiblePairs, gemm.Options{Continue: true})
@@ -135,15 +134,6 @@ func (m *machine) addBiases(hidden, visible []float32, shard int) {
 		vec.Sub(visible, row(m.visiblePairs, r))
 		vec.Add(visible, row(m.visiblePairs, r+1))
 	}
-}
-
-// zeroed returns a shard's stored vector, cleared. Shards ask in order.
-func zeroed(stored *vec.Stored, shard, length int) []float32 {
-	if shard == len(*stored) {
-		*stored = append(*stored, raw.Make[float32](length))
-	}
-	clear((*stored)[shard])
-	return (*stored)[shard]
 }
 
 // Fold implements tensor.Folder.

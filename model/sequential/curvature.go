@@ -22,7 +22,7 @@ func (n *network) CurvatureScratch(shards int) int64 {
 func (n *network) HessianVector(weights, v []float32, batch model.Batch, losses []model.Loss) (tensor.Folder, error) {
 	n.beginTraining(batch, losses)
 	for s, shard := range batch.Shards {
-		product := zeroed(&n.stored, s, len(weights))
+		product := n.stored.Zeroed(s, len(weights))
 		for slice := range slices.Chunk(shard, curvatureRows) {
 			outputs := n.forward(weights, batch.Set, losses[s:], slice)
 			n.gradTangent = raw.Reuse(n.gradTangent, len(outputs))

@@ -125,14 +125,14 @@ func (n *network) Gradient(weights []float32, batch model.Batch, losses []model.
 func (n *network) beginTraining(batch model.Batch, losses []model.Loss) {
 	clear(losses)
 	for s := range batch.Shards {
-		zeroed(&n.statistics, s, n.StatisticsLen())
+		n.statistics.Zeroed(s, n.StatisticsLen())
 	}
 	n.pass.Training, n.pass.Step, n.pass.Statistics = true, batch.Step, n.statistics
 }
 
 func (n *network) gradientInSlices(weights []float32, batch model.Batch, losses []model.Loss) tensor.Folder {
 	for s, shard := range batch.Shards {
-		gradient := zeroed(&n.stored, s, len(weights))
+		gradient := n.stored.Zeroed(s, len(weights))
 		n.pass.Statistics = n.statistics[s:]
 		for slice := range slices.Chunk(shard, n.longestSlice()) {
 			n.forward(weights, batch.Set, losses[s:], slice)
@@ -140,15 +140,6 @@ func (n *network) gradientInSlices(weights []float32, batch model.Batch, losses 
 		}
 	}
 	return &n.stored
-}
-
-// zeroed returns a shard's vector, cleared. Shards ask in order.
-func zeroed(vectors *vec.Stored, shard, length int) []float32 {
-	if shard == len(*vectors) {
-		*vectors = append(*vectors, raw.Make[float32](length))
-	}
-	clear((*vectors)[shard])
-	return (*vectors)[shard]
 }
 
 func (n *network) Evaluate(weights []float32, set *data.Set, rows []int, outputs []float32) (model.Loss, error) {

@@ -2,11 +2,21 @@ package vec
 
 import (
 	"github.com/lockstep/lockstep/internal/kernel"
+	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/tensor"
 )
 
 // Stored is a tensor.Folder over one whole vector for each shard.
 type Stored [][]float32
+
+// Zeroed returns a shard's vector, cleared, and allocates it the first time. Shards first ask in order.
+func (s *Stored) Zeroed(shard, length int) []float32 {
+	if shard == len(*s) {
+		*s = append(*s, raw.Make[float32](length))
+	}
+	clear((*s)[shard])
+	return (*s)[shard]
+}
 
 // Fold implements tensor.Folder. It adds up to four shards in each pass over sum.
 func (s Stored) Fold(sum []float32, offset int, shards tensor.Run, first bool) {
