@@ -1,7 +1,6 @@
 package data
 
 import (
-	"bufio"
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
@@ -193,8 +192,7 @@ func (c *Cache) store(durably bool, write func(io.Writer) error) (string, error)
 	defer func() { _, _ = f.Close(), os.Remove(f.Name()) }()
 
 	slow, fast := sha256.New(), xxh3.New()
-	w := bufio.NewWriterSize(io.MultiWriter(cacheWriter{f}, slow, fast), bufferSize)
-	if err := cmp.Or(write(w), w.Flush()); err != nil {
+	if err := writeBehind(io.MultiWriter(cacheWriter{f}, slow, fast), write); err != nil {
 		return "", err
 	}
 	id := hex.EncodeToString(slow.Sum(nil))

@@ -5,7 +5,6 @@ import (
 	"iter"
 	"math"
 	"math/bits"
-	"slices"
 
 	"github.com/lockstep/lockstep/tensor/random"
 )
@@ -39,23 +38,24 @@ func holdOut(p *part, share float64, seed uint64) ([]selection, error) {
 		return nil, fmt.Errorf("%v of %d rows leaves none for evaluation: raise it, or remove the key", share, p.rows)
 	}
 
-	// Selection sampling: a row is taken with the chance that its class still needs, so no list is kept.
-	draws := random.New(seed, "holdout")
-	side := func(evaluation bool) iter.Seq[int] {
+	// Selection sampling: a row is taken with the chance that its class still needs. One bit is kept for each.
+	draws, taken := random.New(seed, "holdout"), make([]byte, (p.rows+7)/8)
+	for row := range p.rows {
+		class := classOf(row)
+		if draw, _ := bits.Mul64(draws.Uint64(uint64(row)), uint64(sizes[class])); int(draw) < quotas[class] {
+			taken[row/8] |= 1 << (row % 8)
+			quotas[class]--
+		}
+		sizes[class]--
+	}
+	side := func(bit byte) iter.Seq[int] {
 		return func(yield func(int) bool) {
-			left, needed := slices.Clone(sizes), slices.Clone(quotas)
 			for row := range p.rows {
-				class := classOf(row)
-				draw, _ := bits.Mul64(draws.Uint64(uint64(row)), uint64(left[class]))
-				taken := int(draw) < needed[class]
-				if left[class]--; taken {
-					needed[class]--
-				}
-				if taken == evaluation && !yield(row) {
+				if taken[row/8]>>(row%8)&1 == bit && !yield(row) {
 					return
 				}
 			}
 		}
 	}
-	return []selection{{p, p.rows - held, side(false)}, {p, held, side(true)}}, nil
+	return []selection{{p, p.rows - held, side(0)}, {p, held, side(1)}}, nil
 }

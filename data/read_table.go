@@ -178,7 +178,9 @@ func (r *tableReader) fit(schema *Schema, training iter.Seq[int]) error {
 				seen[i][int(value)]++
 			default:
 				numbers[i].add(value)
-				largest = max(largest, math.Abs(value))
+				if math.Abs(value) > largest {
+					largest = math.Abs(value)
+				}
 			}
 		}
 	}

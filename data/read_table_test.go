@@ -196,13 +196,3 @@ func FuzzTable(f *testing.F) {
 		}
 	})
 }
-
-func BenchmarkPrepareTable(b *testing.B) {
-	content := numbered(20, "c%d,") + "y\n" + numbered(50000, strings.Repeat("-1.%04[1]d,", 20)+"%[1]d\n")
-	spec, cache := tableSpec(b, content), newCache(b)
-	spec.Holdout = 0.2
-	b.SetBytes(int64(len(content)))
-	for b.Loop() {
-		must(cache.build(b.Context(), spec, Regression))
-	}
-}

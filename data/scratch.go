@@ -1,8 +1,6 @@
 package data
 
 import (
-	"bufio"
-	"cmp"
 	"io"
 	"os"
 )
@@ -20,8 +18,7 @@ func (s *scratch) spool(write func(io.Writer) error) ([]byte, error) {
 		return nil, err
 	}
 	_ = os.Remove(f.Name()) // so that a kill leaves nothing
-	w := bufio.NewWriterSize(cacheWriter{f}, bufferSize)
-	if err := cmp.Or(write(w), w.Flush()); err != nil {
+	if err := writeBehind(cacheWriter{f}, write); err != nil {
 		_ = f.Close()
 		return nil, err
 	}

@@ -24,6 +24,9 @@ var (
 
 // parseDate reads a date, perhaps with a time of day, as days since 1970. With no zone it is in UTC.
 func parseDate(cell []byte, s style) (days float64, ok, styled bool) {
+	if seconds, ok := parseISO(cell); ok {
+		return float64(seconds) / secondsPerDay, true, false
+	}
 	if len(cell) > 64 || !hasYear(cell) {
 		return 0, false, false
 	}
@@ -44,6 +47,29 @@ func parseDate(cell []byte, s style) (days float64, ok, styled bool) {
 	}
 	midnight, ok := parseTime(day, layouts)
 	return (float64(midnight.Unix()) + seconds) / secondsPerDay, ok, styled
+}
+
+// parseISO reads 2024-01-31 and 2024-01-31 12:30:00, which fill most large tables, many times faster than time.Parse.
+func parseISO(cell []byte) (seconds int64, ok bool) {
+	const pattern = "0000-00-00 00:00:00Z"
+	if n := len(cell); n != len(time.DateOnly) && n != len(time.DateTime) && n != len(pattern) {
+		return 0, false
+	}
+	var fields [7]int
+	field := 0
+	for i, c := range cell {
+		switch {
+		case pattern[i] == '0' && isDigit(c):
+			fields[field] = 10*fields[field] + int(c-'0')
+		case c == pattern[i] || c == 'T' && pattern[i] == ' ':
+			field++
+		default:
+			return 0, false
+		}
+	}
+	year, month, day, hour, minute, second := fields[0], fields[1], fields[2], fields[3], fields[4], fields[5]
+	t := time.Date(year, time.Month(month), day, hour, minute, second, 0, time.UTC)
+	return t.Unix(), month >= 1 && month <= 12 && day >= 1 && (day <= 28 || t.Day() == day) && hour < 24 && minute < 60 && second < 60
 }
 
 func parseTime(text string, layouts []string) (time.Time, bool) {

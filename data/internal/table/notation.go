@@ -41,11 +41,11 @@ func (n *notation) both(cell []byte) (values [2]float64, ok [2]bool) {
 }
 
 func (n *notation) read(cell []byte, s style) (float64, bool) {
-	if s == eitherStyle {
-		values, ok := n.both(cell)
-		return values[0], ok[0] && ok[1] && values[0] == values[1]
+	value, ok, styled := n.parse(cell, s%eitherStyle)
+	if ok && styled && s == eitherStyle {
+		other, ok, _ := n.parse(cell, secondStyle)
+		return value, ok && other == value
 	}
-	value, ok, _ := n.parse(cell, s)
 	return value, ok
 }
 
