@@ -75,7 +75,7 @@ func Verify(ctx context.Context, dir string, cache *data.Cache, fromStart bool, 
 			continue
 		}
 		replay := Replay{From: trainer.State().Step, Step: c.Step, Digest: c.Digest}
-		if _, err := trainer.Run(ctx, allreduce.Alone(saved.Spec.Shards), silentHost{}, c.Step); err != nil {
+		if _, err := trainer.Run(ctx, allreduce.Alone(saved.Spec.Shards), train.Unwatched{}, c.Step); err != nil {
 			return &client.Failure{Err: err}
 		}
 		replay.Replayed = trainer.State().Digest()
@@ -92,10 +92,3 @@ func Verify(ctx context.Context, dir string, cache *data.Cache, fromStart bool, 
 func damagedFailure(c job.SavedCheckpoint, err error) error {
 	return &client.Failure{Err: fmt.Errorf("checkpoint %s is damaged: %w", checkpoint.Key(c.Step, c.Digest), err)}
 }
-
-type silentHost struct{}
-
-func (silentHost) Wishes() train.Wish         { return 0 }
-func (silentHost) Stepped(train.Progress)     {}
-func (silentHost) Evaluated(train.Evaluation) {}
-func (silentHost) Checkpoint()                {}

@@ -17,6 +17,21 @@ type Host interface {
 	Checkpoint()
 }
 
+// Unwatched is a Host that wishes nothing and ignores what it is told.
+type Unwatched struct{}
+
+// Wishes implements Host.
+func (Unwatched) Wishes() Wish { return 0 }
+
+// Stepped implements Host.
+func (Unwatched) Stepped(Progress) {}
+
+// Evaluated implements Host.
+func (Unwatched) Evaluated(Evaluation) {}
+
+// Checkpoint implements Host.
+func (Unwatched) Checkpoint() {}
+
 // Wish is a set of votes.
 type Wish uint8
 

@@ -47,17 +47,10 @@ func probe() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	outcome, err := t.Run(context.Background(), allreduce.Alone(spec.Shards), silentHost{}, -1)
+	outcome, err := t.Run(context.Background(), allreduce.Alone(spec.Shards), Unwatched{}, -1)
 	if err != nil {
 		return "", fmt.Errorf("in training: %w", err)
 	}
 	t.state.Put(tensor.Of("eval.loss", []float64{outcome.Metrics["loss"]}))
 	return t.state.Digest(), nil
 }
-
-type silentHost struct{}
-
-func (silentHost) Wishes() Wish         { return 0 }
-func (silentHost) Stepped(Progress)     {}
-func (silentHost) Evaluated(Evaluation) {}
-func (silentHost) Checkpoint()          {}
