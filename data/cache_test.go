@@ -113,3 +113,17 @@ func TestOpenRefusesWhatPrepareDidNotWrite(t *testing.T) {
 		wantError(t, err, want)
 	}
 }
+
+func TestClearSparesWhatJobsNeed(t *testing.T) {
+	cache := newCache(t)
+	open := must(cache.Open(must(cache.Prepare(t.Context(), tableSpec(t, cleanTable), Classification))))
+	idle := must(cache.Add(strings.NewReader("idle")))
+	for _, entry := range must(filepath.Glob(filepath.Join(cache.dir, "*"))) {
+		check(t, os.Chtimes(entry, time.Time{}, time.Now().Add(-time.Minute)))
+	}
+	fresh := must(cache.Add(strings.NewReader("fresh")))
+	before, after := cache.Usage(), cache.Clear()
+	wantEqual(t, "usage", []any{before.Entries, after.Entries, before.Bytes - after.Bytes, cache.Has(idle), cache.Has(fresh)}, []any{3, 2, uint64(4), false, true})
+	check(t, open.Close())
+	wantEqual(t, "entries once the job ends", cache.Clear().Entries, 1)
+}

@@ -3,8 +3,11 @@ package data
 import (
 	"bytes"
 	"compress/gzip"
+	"math"
 	"os"
 	"path/filepath"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -85,4 +88,58 @@ func classesOf(s *Set) []int32 {
 	dst := make([]int32, s.Rows())
 	s.Classes(dst, upTo(s.Rows()))
 	return dst
+}
+
+// writeTree writes files under a new folder, and returns it.
+func writeTree(tb testing.TB, files map[string]string) string {
+	root := tb.TempDir()
+	for name, content := range files {
+		check(tb, os.MkdirAll(filepath.Dir(filepath.Join(root, name)), 0o700))
+		check(tb, os.WriteFile(filepath.Join(root, name), []byte(content), 0o600))
+	}
+	return root
+}
+
+func fixture(name string) string { return string(must(os.ReadFile(filepath.Join("testdata", name)))) }
+
+func idOf(tb testing.TB, train Source, task Task) string {
+	tb.Helper()
+	id, err := newCache(tb).Prepare(tb.Context(), Spec{Train: train}, task)
+	check(tb, err)
+	return id
+}
+
+func wantRefusal(t *testing.T, spec Spec, task Task, parts ...string) {
+	t.Helper()
+	_, err := newCache(t).Prepare(t.Context(), spec, task)
+	wantError(t, err, parts...)
+}
+
+func wantEqual[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+// readsOrRefuses is what a fuzz target asks: data that is accepted is finite, and streams as it was prepared.
+func readsOrRefuses(t *testing.T, train Source, task Task) {
+	cache := newCache(t)
+	id, err := cache.Prepare(t.Context(), Spec{Train: train}, task)
+	if err != nil {
+		return
+	}
+	d := must(cache.Open(id))
+	defer func() { check(t, d.Close()) }()
+	inputs := inputsOf(d.Train)
+	for _, value := range inputs {
+		if !(math.Abs(float64(value)) <= math.MaxFloat32) {
+			t.Fatalf("an input is %v", value)
+		}
+	}
+	d.Warnings()
+	got, err := streamAll(t, d.Schema, Input{Path: *train.files()[0].path, Labeled: true})
+	if err == nil && !slices.Equal(got.labeledInputs, inputs) {
+		t.Fatalf("streamed %v, but prepared %v", got.labeledInputs, inputs)
+	}
 }

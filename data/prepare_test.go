@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"image/color"
 	"math"
 	"os"
 	"path/filepath"
@@ -154,5 +155,22 @@ func TestSpecRefusals(t *testing.T) {
 		"eval: must be of the ":      {Train: table, Eval: &arrays},
 	} {
 		wantError(t, cmp.Or(spec.Validate(), spec.suits(Classification)), want)
+	}
+}
+
+func TestProgressEndsEachStageAtItsTotal(t *testing.T) {
+	for _, spec := range []Spec{
+		{Train: Source{Table: tableFile(t, writeOrders, 1e6), Label: "y"}},
+		{Train: Source{Table: "testdata/table.parquet", Label: "y"}},
+		imageSpec(t, 2, map[string]string{"a/1.png": plain(color.Black), "b/1.png": plain(color.White)}),
+	} {
+		cache, last := newCache(t), map[string]Progress{}
+		cache.Progress = func(p Progress) { last[p.Stage] = p }
+		must(cache.Prepare(t.Context(), spec, Classification))
+		for _, stage := range []string{"checking", "reading", "storing"} {
+			if p := last[stage]; p.Total == 0 || p.Done != p.Total {
+				t.Errorf("%+v: %s ends at %+v", spec.Train, stage, p)
+			}
+		}
 	}
 }

@@ -181,18 +181,33 @@ func TestLateRowsOverturnTheGuess(t *testing.T) {
 func FuzzTable(f *testing.F) {
 	f.Add(cleanTable)
 	f.Add("title\nx;y\n\"1,5\";a\n1/2/2024 3:04 PM;b\n")
-	f.Fuzz(func(t *testing.T, content string) {
-		cache := newCache(t)
-		id, err := cache.Prepare(t.Context(), tableSpec(t, content), Classification)
-		if err != nil {
-			return
-		}
-		d := must(cache.Open(id))
-		defer func() { check(t, d.Close()) }()
-		for _, value := range inputsOf(d.Train) {
-			if !(math.Abs(float64(value)) <= math.MaxFloat32) {
-				t.Fatalf("an input is %v", value)
-			}
-		}
-	})
+	f.Fuzz(func(t *testing.T, content string) { readsOrRefuses(t, tableSpec(t, content).Train, Classification) })
+}
+
+func TestFeaturesKeepTheirSourceValues(t *testing.T) {
+	spec := tableSpec(t, "size,color,y\n1,red,no\n,blue,yes\n3,red,yes\n")
+	spec.Eval = &Source{Table: writeFile(t, "e.csv", "size,color,y\n2.5,pink,no\n,red,no\n")}
+	d, got := load(t, spec, Classification), make([]float32, 4)
+	d.Eval.Features(got, []int{0, 1})
+	wantEqual(t, "features and counts", fmt.Sprint(got, d.Schema.Columns[1].Counts), "[2.5 NaN NaN 1] [1 2]")
+}
+
+func TestWithoutLabelsEveryRowIsRead(t *testing.T) {
+	want := idOf(t, Source{Table: writeFile(t, "t.csv", "A title\nx,z\n1,2\n3,4\n")}, Unsupervised)
+	wantEqual(t, "with the label named", idOf(t, tableSpec(t, "x,y,z\n1,a,2\n3,,4\n").Train, Unsupervised), want)
+}
+
+func TestManyRareIDs(t *testing.T) {
+	spec := tableSpec(t, "user,y\nu7,b\n"+numbered(70_000, "u%d,a\n"))
+	spec.Train.Categorical = []string{"user"}
+	d, code := load(t, spec, Classification), make([]float32, 1)
+	d.Train.Features(code, []int{0})
+	user := d.Schema.Columns[0]
+	wantEqual(t, "the first row", []any{len(user.Categories), user.Categories[int(code[0])], user.Counts[int(code[0])]}, []any{70_000, "u7", 2})
+	wantError(t, d.Schema.CheckOneHot(), `"user"`, "embeddings")
+
+	spec.Train.Table = writeFile(t, "t.csv", "user,y\n"+strings.Repeat("u", 4097)+",a\n")
+	wantRefusal(t, spec, Classification, `t.csv:2: column "user"`, "limit of 4096 bytes")
+	spec.Train.Table = writeFile(t, "t.csv", "user,y\n"+numbered(4200, strings.Repeat("u", 4000)+"%d,a\n"))
+	wantRefusal(t, spec, Classification, `column "user"`, "16 MiB of text")
 }

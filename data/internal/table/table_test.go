@@ -3,6 +3,7 @@ package table
 import (
 	"encoding/csv"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestScannerReadsWhatEncodingCSVWrites(t *testing.T) {
@@ -84,6 +86,17 @@ func TestCellsInEachStyle(t *testing.T) {
 			if got != want {
 				t.Errorf("%q is read as %v, want %v", cell, got, want)
 			}
+		}
+	}
+}
+
+func TestISODatesAgreeWithTime(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for range 20000 {
+		text := fmt.Sprintf("%04d-%02d-%02dT%02d:%02d:%02dZ", random.IntN(2500), random.IntN(14), random.IntN(33), random.IntN(25), random.IntN(61), random.IntN(61))
+		want, err := time.Parse(time.RFC3339, text)
+		if got, ok := parseISO([]byte(text)); ok != (err == nil) || ok && got != want.Unix() {
+			t.Fatalf("%s is read as %v, %v", text, got, ok)
 		}
 	}
 }
