@@ -9,6 +9,7 @@ import (
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/model"
 	"github.com/lockstep/lockstep/model/sequential/layer"
+	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/random"
 )
 
@@ -22,7 +23,9 @@ func reportBest(b *testing.B, multiplyAdds int, run func()) {
 		best = min(best, time.Since(began))
 	}
 	b.ReportMetric(best.Seconds()*1e3, "best-ms")
-	b.ReportMetric(2*float64(multiplyAdds)/best.Seconds()/1e9, "GFLOP/s")
+	if multiplyAdds > 0 {
+		b.ReportMetric(2*float64(multiplyAdds)/best.Seconds()/1e9, "GFLOP/s")
+	}
 }
 
 // BenchmarkStep times one worker's gradient and fold of four shards. bench/peers/gpt.py is PyTorch's side.
@@ -55,6 +58,33 @@ func BenchmarkAttention(b *testing.B) {
 			random.New(1, "in").Uniform(in, -1, 1)
 			a := must((&attentionOptions{heads: heads, context: context}).Build(layer.Place{Input: []int{3 * heads * size}}))
 			reportBest(b, 3*tokens*context*heads*size, func() { a.Backward(pass, nil, a.Forward(pass, nil, in), nil) })
+		})
+	}
+}
+
+// BenchmarkLayers times the forward and backward passes of the other layers, on 1,024 rows of 512 numbers.
+func BenchmarkLayers(b *testing.B) {
+	const rows, width = 1024, 512
+	settings := map[string]any{"residual": []any{"flatten"}, "embedding": width}
+	for _, name := range []string{"leaky_relu", "prelu", "elu", "selu", "gelu", "silu", "sigmoid", "layer_norm", "residual", "embedding"} {
+		b.Run(name, func(b *testing.B) {
+			at, pass := layer.Place{Input: []int{width}, InputGradient: true, Threads: 1}, layer.Pass{Bounds: []int{0, rows}}
+			in, outGrad, grad := raw.Make[float32](rows*width), raw.Make[float32](rows*width), raw.Make[float32](rows*width)
+			random.New(1, "in").Normal(in, 0, 1)
+			if name == "embedding" {
+				at.Input, at.Vocabulary, in = nil, vocabulary, in[:rows]
+				random.New(1, "ids").Uniform(in, 0, vocabulary-1)
+			}
+			chain := must(layer.NewChain([]layer.Spec{{Options: listed(name, settings[name])}}, at))
+			weights, stored := raw.Make[float32](tensor.TotalLen(chain.Parameters())), raw.Make[float32](tensor.TotalLen(chain.Parameters()))
+			chain.Init(weights)
+			random.New(1, "grad").Normal(outGrad, 0, 1)
+			pass.Fresh = true
+			reportBest(b, 0, func() {
+				copy(grad, outGrad) // or it would decay to denormal numbers
+				chain.Forward(pass, weights, in)
+				chain.Backward(pass, weights, grad, stored)
+			})
 		})
 	}
 }

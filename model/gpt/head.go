@@ -16,6 +16,7 @@ const band = gemm.Unit
 // It never holds more than one band of scores, and finds them again for the gradient.
 type head struct {
 	gemm.Direct
+	mover gemm.Indexer
 	// Copies of the arguments, and the results, in whole vectors.
 	query, key, keyT, value, valueT, out, outGrad gemm.Matrix
 	queryGrad, keyGrad, valueGrad                 gemm.Matrix
@@ -33,7 +34,6 @@ const (
 
 func (h *head) forward(in [3]gemm.Matrix, out gemm.Matrix, logSumExp []float32, scale float32) {
 	h.prepare(in, scale)
-	h.load(&h.value, in[value])
 	resize(&h.out, out.Rows, out.Cols)
 	for from := 0; from < out.Rows; from += band {
 		to := min(from+band, out.Rows)
@@ -45,13 +45,12 @@ func (h *head) forward(in [3]gemm.Matrix, out gemm.Matrix, logSumExp []float32, 
 		h.Mul(mixed, gemm.Matrix{}, columns(h.scores, to), rows(h.value, 0, to))
 		kernel.RowScale(numbers(mixed), numbers(mixed), totals, mixed.Cols)
 	}
-	store(out, h.out)
+	h.store(out, h.out)
 }
 
 func (h *head) backward(in, inGrad [3]gemm.Matrix, out, outGrad gemm.Matrix, logSumExp []float32, scale float32) {
 	h.prepare(in, scale)
-	h.load(&h.key, in[key])
-	h.loadTransposed(&h.valueT, in[value])
+	h.transpose(&h.valueT, h.value, out.Cols)
 	h.load(&h.out, out)
 	h.load(&h.outGrad, outGrad)
 	resize(&h.queryGrad, out.Rows, out.Cols)
@@ -76,16 +75,18 @@ func (h *head) backward(in, inGrad [3]gemm.Matrix, out, outGrad gemm.Matrix, log
 		h.Mul(rows(h.queryGrad, from, to), gemm.Matrix{}, columns(h.scoreGrads, to), rows(h.key, 0, to))
 	}
 	vec.Scale(h.queryGrad.Data, scale)
-	store(inGrad[query], h.queryGrad)
-	store(inGrad[key], h.keyGrad)
-	store(inGrad[value], h.valueGrad)
+	h.store(inGrad[query], h.queryGrad)
+	h.store(inGrad[key], h.keyGrad)
+	h.store(inGrad[value], h.valueGrad)
 }
 
-// prepare loads what score needs.
+// prepare loads what both passes need.
 func (h *head) prepare(in [3]gemm.Matrix, scale float32) {
 	h.load(&h.query, in[query])
 	vec.Scale(h.query.Data, scale)
-	h.loadTransposed(&h.keyT, in[key])
+	h.load(&h.key, in[key])
+	h.load(&h.value, in[value])
+	h.transpose(&h.keyT, h.key, in[key].Cols)
 	if h.causal.Cols >= h.keyT.Cols {
 		return
 	}
@@ -111,17 +112,17 @@ func (h *head) load(dst *gemm.Matrix, src gemm.Matrix) {
 	h.Copy(*dst, src)
 }
 
-// loadTransposed leaves an odd number of vectors between rows, so that long ones do not collide in the cache.
-func (h *head) loadTransposed(dst *gemm.Matrix, src gemm.Matrix) {
+// transpose takes the first columns of src. It leaves an odd number of
+// vectors between rows, so that long ones do not collide in the cache.
+func (h *head) transpose(dst *gemm.Matrix, src gemm.Matrix, cols int) {
 	resize(dst, src.Cols, padded(src.Rows)|gemm.Unit)
 	dst.Cols = padded(src.Rows)
 	h.Copy(*dst, src.T())
+	dst.Rows = cols
 }
 
-func store(dst, src gemm.Matrix) {
-	for r := range dst.Rows {
-		copy(dst.Data[r*dst.RowStride:][:dst.Cols], src.Data[r*src.RowStride:])
-	}
+func (h *head) store(dst, src gemm.Matrix) {
+	h.mover.CopyMatrix(dst.Data, dst.RowStride, columns(src, dst.Cols))
 }
 
 func padded(cols int) int { return (cols + gemm.Unit - 1) / gemm.Unit * gemm.Unit }

@@ -105,7 +105,7 @@ func (t *thread) multiplyInPlace(a Matrix, b view, cols int) {
 	if a.ColStride != 1 {
 		run, t.tile.a.stride = t.transposed, a.ColStride
 	}
-	t.runTiles(run, a.Rows, cols/t.lanes, t.denseVectors)
+	t.runTiles(run, a.Rows, cols/t.lanes, t.denseVectors, groupRows)
 }
 
 // Direct multiplies factors that are small enough to stay in cache, on the calling thread and

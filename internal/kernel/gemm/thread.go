@@ -13,6 +13,8 @@ const (
 	bandRows = 256
 	// groupRows is the rows between two prefetches, a multiple of every dense tile's height.
 	groupRows = 48
+	// sparseGroups is how many bursts of prefetches a band of sparse tiles has. Longer ones stall the core.
+	sparseGroups = 10
 	// threadWork is the fewest multiply-adds that repay waking a thread.
 	threadWork = 1 << 18
 )
@@ -71,25 +73,29 @@ func (t *thread) pack(dst view, m Matrix) {
 	t.move(dst, m)
 }
 
-// move copies m, which is not empty, to dst.
+// move copies m, which is not empty, to dst. Kernels move whole
+// vectors, so a ragged edge is moved again as the last whole one.
 func (t *thread) move(dst view, m Matrix) {
-	rows, cols := m.Rows, m.Cols&^(t.lanes-1) // the part that the kernels can move
+	rows, cols := m.Rows&^(t.lanes-1), m.Cols&^(t.lanes-1)
 	switch {
+	case m.ColStride == 1 && cols == 0:
+		copyGo(&block{rows: m.Rows, cols: m.Cols, src: view{m.Data, m.RowStride}, dst: dst})
+		return
 	case m.ColStride == 1:
-		t.block = block{rows: rows, cols: cols, src: view{m.Data, m.RowStride}, dst: dst}
+		t.block = block{rows: m.Rows, cols: cols, src: view{m.Data, m.RowStride}, dst: dst}
 		t.copy(&t.block)
-	case m.RowStride == 1:
-		rows &^= t.lanes - 1
+	case m.RowStride == 1 && rows > 0 && cols > 0:
 		t.block = block{rows: cols, cols: rows, src: view{m.Data, m.ColStride}, dst: dst}
 		t.transpose(&t.block)
+		if last := m.Rows - t.lanes; rows < m.Rows {
+			t.move(dst.from(last, 0), m.part(last, 0, t.lanes, cols))
+		}
 	default:
-		rows = 0
+		gather(dst, m)
+		return
 	}
-	if rows < m.Rows {
-		gather(dst.from(rows, 0), m.part(rows, 0, m.Rows-rows, cols))
-	}
-	if cols < m.Cols {
-		gather(dst.from(0, cols), m.part(0, cols, m.Rows, m.Cols-cols))
+	if last := m.Cols - t.lanes; cols < m.Cols {
+		t.move(dst.from(0, last), m.part(0, last, m.Rows, t.lanes))
 	}
 }
 
@@ -112,19 +118,19 @@ func (t *thread) packPanel(buffer []float32, s *span, b Matrix, col, width int) 
 // multiply runs the chains of rows [row, row+rows) through one span, from and to the
 // views in t.tile. Meanwhile it prefetches t.ahead, a little at a time.
 func (t *thread) multiply(s *span, row, rows int, p *panel) {
-	run, widest := t.sparse, p.vectors
+	run, widest, group := t.sparse, p.vectors, max(rows/sparseGroups, 6)
 	if !p.skipZeros {
-		run, widest = t.dense, t.denseVectors
+		run, widest, group = t.dense, t.denseVectors, groupRows
 	}
 	t.tile.depth, t.tile.a, t.tile.masks, t.tile.b = s.depth, s.values.from(row, 0), s.masks[row:], p.view
-	t.runTiles(run, rows, p.vectors, widest)
+	t.runTiles(run, rows, p.vectors, widest, group)
 }
 
 // runTiles covers so many rows and vectors with t.tile.
-func (t *thread) runTiles(run func(*tile), rows, vectors, widest int) {
-	group, aheadRows := rows, 0
-	if t.ahead.Rows > 0 {
-		group, aheadRows = groupRows, ceilDiv(t.ahead.Rows, ceilDiv(rows, groupRows))
+func (t *thread) runTiles(run func(*tile), rows, vectors, widest, group int) {
+	aheadRows := ceilDiv(t.ahead.Rows, ceilDiv(max(rows, 1), group))
+	if aheadRows == 0 {
+		group = rows
 	}
 	tile := &t.tile
 	for tile.row = 0; tile.row < rows; tile.row += group {
