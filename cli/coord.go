@@ -25,6 +25,11 @@ func coordCommand() *cobra.Command {
 		cacheCommand(),
 		optimizersCommand(),
 	)
+	group("With a trained model:",
+		predictCommand(),
+		evaluateCommand(),
+		generateCommand(),
+	)
 	group("On a cluster:",
 		serveCommand(),
 		workerCommand(),

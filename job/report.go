@@ -34,6 +34,9 @@ type Report struct {
 	StepsPerEpoch int64 `json:"steps_per_epoch"`
 	// Memory is the bytes of a worker that holds every shard.
 	Memory int64 `json:"memory_bytes"`
+
+	// Warnings say what looks wrong with the data, though it does not stop the job.
+	Warnings []string `json:"warnings"`
 }
 
 // ReportTensor is one of the model's parameters.
@@ -49,7 +52,7 @@ func (p *Parts) Describe() Report {
 		TrainRows: p.Data.Train.Rows(), UnlabeledRows: p.Data.Unlabeled, Schema: p.Data.Schema,
 		Model: p.Spec.ModelName(), Parameters: tensor.TotalLen(p.Model.Parameters()), Optimizer: p.Spec.OptimizerName(),
 		Batch: p.Plan.BatchRows(0), Shards: p.Spec.Shards, Steps: p.Spec.Steps, StepsPerEpoch: p.Spec.StepsPerEpoch,
-		Memory: p.Memory(p.Spec.Shards),
+		Memory: p.Memory(p.Spec.Shards), Warnings: append([]string{}, p.Data.Warnings()...),
 	}
 	if p.Data.Eval != nil {
 		r.EvalRows = p.Data.Eval.Rows()
@@ -71,25 +74,46 @@ func (r Report) WriteText(w io.Writer) error {
 		line("\t%s left out, as they have no label", count(r.UnlabeledRows))
 	}
 	line("inputs\tshape %v", r.Shape)
-	for _, column := range r.Columns {
-		line("\t%q\t%s", column.Name, describeColumn(column))
+	if r.PixelScale != 0 {
+		line("\t%s columns, read as pixels and divided by %g", count(len(r.Columns)), r.PixelScale)
+	} else {
+		for _, column := range r.Columns {
+			line("\t%q\t%s", column.Name, describeColumn(column))
+		}
 	}
 	label := ""
 	if r.Label != "" {
 		label = fmt.Sprintf("%q: ", r.Label)
 	}
-	if r.Task == data.Classification {
+	switch r.Task {
+	case data.Classification:
 		line("label\t%s%s classes: %s", label, count(len(r.Classes)), firstFew(r.Classes))
-	} else {
+	case data.Regression:
 		line("label\t%sa number, mean %.4g, scale %.4g", label, r.LabelMean, r.LabelScale)
+	case data.NextToken:
+		line("label\tthe next byte")
+	default:
+		line("label\tnone, as the model needs none")
 	}
+	if r.Optimizer == "" {
+		line("model\t%s", r.Model)
+		line("training\t%s steps, each on all rows, in %d shards", count(r.Steps), r.Shards)
+	} else {
+		r.writeNetwork(line)
+	}
+	line("memory\tabout %s for one worker", size(r.Memory))
+	for _, warning := range r.Warnings {
+		line("warning\t%s", warning)
+	}
+	return table.Flush()
+}
+
+func (r Report) writeNetwork(line func(format string, args ...any)) {
 	line("model\t%s, %s parameters", r.Model, count(r.Parameters))
 	for _, t := range r.Tensors {
 		line("\t%s\t%v", t.Name, t.Shape)
 	}
 	line("training\t%s, %s steps (%s an epoch), batch %s in %d shards", r.Optimizer, count(r.Steps), count(r.StepsPerEpoch), count(r.Batch), r.Shards)
-	line("memory\tabout %s for one worker", size(r.Memory))
-	return table.Flush()
 }
 
 func describeColumn(column data.Column) string {

@@ -19,6 +19,8 @@ type Trained struct {
 	Spec    *Spec
 	Schema  *data.Schema
 	Weights []float32
+	// Outputs is how many values the model gives for each row.
+	Outputs int
 
 	buffers []tensor.Tensor
 }
@@ -62,6 +64,7 @@ func decodeTrained(content []byte) (*Trained, error) {
 	if tensors, err = matchWeights(tensors, m); err != nil {
 		return nil, err
 	}
+	t.Outputs = m.Outputs()
 	t.Weights = raw.Make[float32](tensor.TotalLen(m.Parameters()))
 	t.buffers = install(m, t.Weights, tensors)
 	return t, useBuffers(m, t.buffers)
