@@ -1,5 +1,5 @@
 # Learn what handwritten digits look like, without their labels. data/README.md credits the data.
-# `coord generate runs/rbm/model.safetensors` then draws the filters and some samples.
+# `coord generate runs/rbm/model.safetensors --out rbm.png` then draws its filters and some samples.
 name: rbm
 seed: 1
 data:
