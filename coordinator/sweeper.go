@@ -3,7 +3,6 @@ package coordinator
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -20,7 +19,7 @@ type sweeper struct {
 	store *checkpoint.Store
 
 	// mu is held through a sweep, so that no upload starts between its listing and its deletions.
-	mu        sync.Mutex
+	mu        slowLock
 	uploading map[string]int
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -25,7 +24,7 @@ type term struct {
 	log        *zap.Logger
 	sweeper    *sweeper
 
-	mu       sync.Mutex
+	mu       slowLock
 	machine  *machine.Machine
 	sessions map[string]*session
 	feeds    map[string]*feed
@@ -33,13 +32,22 @@ type term struct {
 	unsure bool
 }
 
+// slowLock is a mutex to hold across calls to etcd or the store. Waiting for
+// a sync.Mutex would hold a simulation's clock still while such a call stalls.
+type slowLock chan struct{}
+
+func newSlowLock() slowLock { return make(slowLock, 1) }
+
+func (l slowLock) Lock()   { l <- struct{}{} }
+func (l slowLock) Unlock() { <-l }
+
 // unreadableRecords is an error that campaigning again cannot cure.
 type unreadableRecords struct{ error }
 
 // lead serves one term, and returns why it ended.
 func (s *server) lead(ctx context.Context, leadership Leadership) error {
 	defer leadership.Resign()
-	t := &term{leadership: leadership, log: s.Log, sessions: map[string]*session{}, feeds: map[string]*feed{}}
+	t := &term{leadership: leadership, log: s.Log, mu: newSlowLock(), sessions: map[string]*session{}, feeds: map[string]*feed{}}
 	t.ctx, t.end = context.WithCancelCause(ctx)
 	defer t.end(nil)
 	go func() {
@@ -62,7 +70,7 @@ func (s *server) lead(ctx context.Context, leadership Leadership) error {
 	if t.machine, err = machine.New(config, records); err != nil {
 		return unreadableRecords{err}
 	}
-	t.sweeper = &sweeper{term: t, store: s.Store, uploading: map[string]int{}}
+	t.sweeper = &sweeper{term: t, store: s.Store, mu: newSlowLock(), uploading: map[string]int{}}
 	if t.apply(first) == nil {
 		s.term.Store(t)
 		s.Log.Info("leading", zap.String("address", s.address))

@@ -31,7 +31,7 @@ type host struct {
 func newHost(s *seat, ring *allreduce.Ring) *host {
 	step := s.form.Ring.Step
 	h := &host{Ring: ring, seat: s, step: step, reported: step}
-	s.observe(Moment{Phase: Compute, Step: step, State: s.trainer.State()})
+	s.observe(Moment{Phase: Compute, Step: step, State: s.trainer.State(), Ring: s.form.Ring})
 	h.began = time.Now()
 	h.checkpointAt = h.began.Add(-s.form.CheckpointAge.AsDuration())
 	return h
@@ -84,7 +84,7 @@ func (h *host) Stepped(p train.Progress) {
 		h.reportedAt = now
 		h.report()
 	}
-	h.seat.observe(Moment{Phase: Compute, Step: p.Step, State: h.seat.trainer.State()})
+	h.seat.observe(Moment{Phase: Compute, Step: p.Step, State: h.seat.trainer.State(), Ring: h.seat.form.Ring})
 }
 
 // report tells the leader of the last step, unless it has been told.

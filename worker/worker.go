@@ -84,8 +84,9 @@ type Moment struct {
 	Phase Phase
 	// Step is the number of steps done.
 	Step int64
-	// State is the worker's own, in the Compute phase only.
+	// State is the worker's own, and Ring the one that it trains in, in the Compute phase only.
 	State *tensor.State
+	Ring  *pb.RingRecord
 }
 
 // NewID returns a fresh member id that starts with name.
