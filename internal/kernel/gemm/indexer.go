@@ -1,6 +1,10 @@
 package gemm
 
-import "github.com/lockstep/lockstep/internal/kernel"
+import (
+	"github.com/klauspost/cpuid/v2"
+
+	"github.com/lockstep/lockstep/internal/kernel"
+)
 
 const (
 	// SpanDepth is the most columns in a span of a packed factor.
@@ -8,6 +12,10 @@ const (
 	// panelNumbers is how much of a right factor stays in the first-level cache.
 	panelNumbers = 6 << 10
 )
+
+// sparsePanel is like panelNumbers, but fills more of the cache, since a sparse product
+// loads a vector for each multiply-add. As with every size of a tile, it changes no bit.
+var sparsePanel = max(cpuid.CPU.Cache.L1D, 32<<10) / 4 * 7 / 8
 
 // Padded rounds a width up to whole vectors.
 func Padded(width int) int { return roundUp(width, Unit) }
@@ -103,7 +111,8 @@ func (x *Indexer) AddSparse(c Rows, row, span int, b Rows, width int) {
 }
 
 func (k *kernels) sparseStrips(width, depth int) cut {
-	fitting := max(10, 3*panelNumbers/2/depth/k.lanes)
+	const enoughChains = 10 // to hide a multiply-add's latency
+	fitting := max(enoughChains, sparsePanel/depth/k.lanes)
 	return newCut(width, min(k.scatterVectors, fitting)*k.lanes, k.lanes)
 }
 
