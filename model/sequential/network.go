@@ -105,7 +105,7 @@ func (n *network) longestSlice() int {
 
 func (n *network) Scratch(shards, rows int) int64 {
 	_, bytes := n.plan(shards, rows)
-	return max(bytes, int64(n.sliceRows)*n.rowBytes) // Evaluate reuses the buffers
+	return floatBytes*n.Held(shards) + max(bytes, int64(n.sliceRows)*n.rowBytes) // Evaluate reuses the buffers
 }
 
 func (n *network) Gradient(weights []float32, batch model.Batch, losses []model.Loss) (tensor.Folder, error) {

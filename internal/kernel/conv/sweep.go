@@ -98,14 +98,17 @@ func (s *sweep) addPhase(y, x, margin, crop int) {
 
 // load takes the filters from weights, in which source channels, taps and the result's channels lie at steps from first.
 func (s *sweep) load(weights, bias []float32, first, srcStep, tapStep, dstStep int) {
-	filters := s.filters
-	for channel := range s.src.Channels {
-		for tap := range s.kernel * s.kernel {
-			pixel, at := filters[:s.dst.Channels], first+channel*srcStep+tap*tapStep
-			for i := range pixel {
-				pixel[i] = weights[at+i*dstStep]
+	const band = 8 // few enough of the result's channels that their weights stay in cache, however they collide
+	for from := 0; from < s.dst.Channels; from += band {
+		to, count := from, min(band, s.dst.Channels-from)
+		for channel := range s.src.Channels {
+			for tap := range s.kernel * s.kernel {
+				pixel, at := s.filters[to:][:count], first+channel*srcStep+tap*tapStep+from*dstStep
+				for i := range pixel {
+					pixel[i] = weights[at+i*dstStep]
+				}
+				to += s.canvas.Channels
 			}
-			filters = filters[s.canvas.Channels:]
 		}
 	}
 	s.finite = vec.AllFinite(weights)

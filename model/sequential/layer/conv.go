@@ -55,6 +55,10 @@ func (o *convOptions) Build(at Place) (Layer, error) {
 	if o.Bias {
 		c.biases = o.Channels
 	}
+	// The weights are packed for each direction. A thread has sums for them, and a few copies of each image.
+	weights := int64(shape.Channels * shape.Filter())
+	at.traits.held += 2*weights + int64(max(at.Threads, 1))*(weights+3*int64(in.Len()+c.width))
+	at.traits.heldForEachShard += weights
 	c.forward, c.backward = c.convolveRow, c.differentiate
 	c.rectify = func(i, _ int) { vec.ReLUGrad(chunkOf(c.outGrad, i), chunkOf(c.outGrad, i), chunkOf(c.out, i)) }
 	return c, nil

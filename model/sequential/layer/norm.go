@@ -1,7 +1,6 @@
 package layer
 
 import (
-	"github.com/lockstep/lockstep/internal/kernel"
 	"github.com/lockstep/lockstep/internal/kernel/conv"
 	"github.com/lockstep/lockstep/internal/parallel"
 	"github.com/lockstep/lockstep/internal/raw"
@@ -44,6 +43,7 @@ type norm struct {
 	shardSums
 	channels, pixels int
 	group            int // channels in a group
+	stretch          int // numbers of an image that its kernels take at a time
 	scopes           []scope
 	affine           bool
 	eps              float32
@@ -56,7 +56,8 @@ type norm struct {
 	meanShares, varianceShares []float32 // of each scope
 	in, out, grad              []float32
 	sheets                     [][]float32
-	identity                   []float32 // the weight and the bias, unless affine
+	stretches                  [][]float32 // for each thread
+	identity                   []float32   // the weight and the bias, unless affine
 
 	measure, blend, normalize, sumGradient, spreadGradient, findInputGradient func(i, thread int)
 }
@@ -66,23 +67,13 @@ func newNorm(at Place, in conv.Image, eps float64, scopes ...scope) *norm {
 		Place: at, channels: in.Channels, pixels: in.Pixels(), group: in.Channels, scopes: scopes, affine: true, eps: float32(eps),
 		meanShares: []float32{1, 0, 0}, varianceShares: []float32{1, 0, 0}, sheets: make([][]float32, scopeSheets+2*len(scopes)),
 	}
-	n.measure, n.normalize = n.eachRow(n.measureRow), n.eachRow(n.normalizeRow)
-	n.sumGradient, n.findInputGradient = n.eachRow(n.sumRowGradient), n.eachRow(n.findRowGradient)
+	n.stretch, n.stretches = stretchOf(in), make([][]float32, max(at.Threads, 1))
+	n.measure, n.normalize = n.eachRow(normRow.measure), n.eachRow(normRow.normalize)
+	n.sumGradient, n.findInputGradient = n.eachRow(normRow.sumGradient), n.eachRow(normRow.findInputGradient)
 	n.blend = func(shard, _ int) { n.shard(shard).blend() }
 	n.spreadGradient = func(shard, _ int) { n.shard(shard).spreadGradient() }
 	return n
 }
-
-func (n *norm) eachRow(visit func(row int)) func(group, thread int) {
-	return func(i, _ int) {
-		for r := n.groups.group(i); r.from < r.to; r.from++ {
-			visit(r.from)
-		}
-	}
-}
-
-func (n *norm) image(values []float32, row int) []float32 { return rowOf(values, row, n.groups.width) }
-func (n *norm) line(sheet, row int) []float32             { return rowOf(n.sheets[sheet], row, n.channels) }
 
 func (n *norm) Shape() []int { return n.Input }
 func (n *norm) Scratch() int { return n.channels * (n.pixels + len(n.sheets)) }
@@ -156,30 +147,4 @@ func (n *norm) run(first, shards, last func(i, thread int)) {
 	if last != nil {
 		parallel.For(n.Threads, n.groups.count(), last)
 	}
-}
-
-func (n *norm) measureRow(row int) {
-	in, mean, variance := n.image(n.in, row), n.line(ownMeans, row), n.line(ownVariances, row)
-	clear(mean)
-	kernel.AddRows(mean, in, n.channels)
-	vec.Scale(mean, 1/float32(n.pixels))
-	clear(variance)
-	kernel.ChannelSpread(variance, in, mean, n.channels)
-	vec.Scale(variance, 1/float32(n.pixels))
-}
-
-func (n *norm) normalizeRow(row int) {
-	kernel.ChannelNorm(n.image(n.out, row), n.image(n.in, row), n.line(means, row), n.line(gains, row), n.bias, n.channels)
-}
-
-// sumRowGradient leaves the sums of outGrad, and of outGrad*(in - mean), in meanGrads and varianceGrads.
-func (n *norm) sumRowGradient(row int) {
-	level, tilt := n.line(meanGrads, row), n.line(varianceGrads, row)
-	clear(level)
-	clear(tilt)
-	kernel.ChannelSums(level, tilt, n.image(n.grad, row), n.image(n.in, row), n.line(means, row), n.channels)
-}
-
-func (n *norm) findRowGradient(row int) {
-	kernel.ChannelNormGrad(n.image(n.grad, row), n.image(n.in, row), n.line(means, row), n.line(gains, row), n.line(tilts, row), n.line(levels, row), n.channels)
 }

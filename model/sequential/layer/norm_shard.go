@@ -79,7 +79,7 @@ func (s normShard) blend() {
 	vec.Mul(s.sheet(gains), scale)
 }
 
-// spreadGradient finds the parameters' gradient, and levels and tilts, from what sumRowGradient left.
+// spreadGradient finds the parameters' gradient, and levels and tilts, from what normRow.sumGradient left.
 func (s normShard) spreadGradient() {
 	gradient := s.of(s.index, s.stored)
 	if s.rows == 0 {

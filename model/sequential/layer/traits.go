@@ -6,10 +6,15 @@ import "github.com/lockstep/lockstep/tensor"
 type Traits struct {
 	random  bool
 	running []*running
+	// These count the float32s that layers hold beside those for each row.
+	held, heldForEachShard int64
 }
 
 // IsRandom reports whether a layer draws random numbers in training.
 func (t *Traits) IsRandom() bool { return t.random }
+
+// Held estimates how many float32s the layers hold for a pass of so many shards, beside their Scratch.
+func (t *Traits) Held(shards int) int64 { return t.held + int64(shards)*t.heldForEachShard }
 
 // Buffers declares the running statistics.
 func (t *Traits) Buffers() (buffers []tensor.Info) {
