@@ -16,6 +16,7 @@ import (
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/option"
 	"github.com/lockstep/lockstep/model"
+	_ "github.com/lockstep/lockstep/model/boost"
 	_ "github.com/lockstep/lockstep/model/gpt"
 	_ "github.com/lockstep/lockstep/model/rbm"
 	_ "github.com/lockstep/lockstep/model/sequential" // the default model

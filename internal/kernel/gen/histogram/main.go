@@ -1,0 +1,127 @@
+// Command histogram writes the assembly of package histogram, whose Go says what each kernel means.
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	. "github.com/mmcloughlin/avo/reg"
+)
+
+const (
+	binSize    = 16 * 8 // the bytes of one bin's cells
+	vectorSize = 32
+)
+
+func main() {
+	scan()
+	subtract()
+	Generate()
+}
+
+func load(name string) Register { return Load(Param(name), GP64()) }
+
+func broadcastFloat(name string) VecVirtual {
+	v := YMM()
+	VBROADCASTSS(Load(Param(name), XMM()), v)
+	return v
+}
+
+func broadcastInt(name string) VecVirtual {
+	v := YMM()
+	VMOVD(Load(Param(name), GP32()), v.AsX())
+	VPBROADCASTD(v.AsX(), v)
+	return v
+}
+
+func zero() VecVirtual {
+	v := YMM()
+	VPXOR(v, v, v)
+	return v
+}
+
+// unpack parts eight cells into gradients and hessians, in the order 0 1 4 5 2 3 6 7.
+func unpack(cells Register) (g, h VecVirtual) {
+	g, h = YMM(), YMM()
+	VMOVDQU(Mem{Base: cells}, h)
+	VSHUFPS(U8(0b11_01_11_01), Mem{Base: cells, Disp: vectorSize}, h, g)
+	VSHUFPS(U8(0b10_00_10_00), Mem{Base: cells, Disp: vectorSize}, h, h)
+	return g, h
+}
+
+// storeInOrder undoes the order of unpack.
+func storeInOrder(v VecVirtual, name string) {
+	VPERMQ(U8(0b11_01_10_00), v, v)
+	VMOVDQU(v, Mem{Base: load(name)})
+}
+
+// scan takes eight lanes, and at least one bin.
+func scan() {
+	TEXT("scanAVX2", NOSPLIT, "func(scores *float32, places *int32, cells, omit *int64, bins int, gradient, hessian, minHessian int32, lambda, alpha, noScore float32)")
+	lambda, alpha, top := broadcastFloat("lambda"), broadcastFloat("alpha"), broadcastFloat("noScore")
+	totalG, totalH, minHessian := broadcastInt("gradient"), broadcastInt("hessian"), broadcastInt("minHessian")
+	cells, bins := load("cells"), load("bins")
+	leftG, leftH := unpack(load("omit"))
+	bin, topBin, nothing := zero(), zero(), zero()
+	VPSUBD(leftG, nothing, leftG)
+	VPSUBD(leftH, nothing, leftH)
+	side := func(g, h VecVirtual) VecVirtual {
+		score, weight := YMM(), YMM()
+		VPABSD(g, score)
+		VCVTDQ2PS(score, score)
+		VSUBPS(alpha, score, score)
+		VMAXPS(nothing, score, score)
+		VMULPS(score, score, score)
+		VCVTDQ2PS(h, weight)
+		VADDPS(lambda, weight, weight)
+		VDIVPS(weight, score, score)
+		return score
+	}
+
+	Label("bin")
+	g, h := unpack(cells)
+	VPADDD(g, leftG, leftG)
+	VPADDD(h, leftH, leftH)
+	VPSUBD(leftG, totalG, g)
+	VPSUBD(leftH, totalH, h)
+	score := side(g, h)
+	VADDPS(side(leftG, leftH), score, score)
+	// A split that is not allowed becomes a NaN, which neither the comparison nor the maximum picks.
+	refused, better, minusOne := YMM(), YMM(), YMM()
+	VPMINSD(leftH, h, refused)
+	VPCMPGTD(refused, minHessian, refused)
+	VORPS(refused, score, score)
+	VCMPPS(U8(0x11), score, top, better) // top < score
+	VMAXPS(top, score, top)
+	VPAND(bin, better, better)
+	VPMAXSD(better, topBin, topBin)
+	VPCMPEQD(nothing, nothing, minusOne)
+	VPSUBD(minusOne, bin, bin)
+	ADDQ(U32(binSize), cells)
+	DECQ(bins)
+	JNZ(LabelRef("bin"))
+
+	storeInOrder(top, "scores")
+	storeInOrder(topBin, "places")
+	VZEROUPPER()
+	RET()
+}
+
+// subtract takes at least one bin.
+func subtract() {
+	TEXT("subtractAVX2", NOSPLIT, "func(dst, x, y *int64, bins int)")
+	dst, x, y, bins := load("dst"), load("x"), load("y"), load("bins")
+	Label("bin")
+	for at := 0; at < binSize; at += vectorSize {
+		v := YMM()
+		VMOVDQU(Mem{Base: x, Disp: at}, v)
+		VPSUBQ(Mem{Base: y, Disp: at}, v, v)
+		VMOVDQU(v, Mem{Base: dst, Disp: at})
+	}
+	for _, pointer := range []Register{dst, x, y} {
+		ADDQ(U32(binSize), pointer)
+	}
+	DECQ(bins)
+	JNZ(LabelRef("bin"))
+	VZEROUPPER()
+	RET()
+}

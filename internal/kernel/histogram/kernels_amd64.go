@@ -1,0 +1,30 @@
+package histogram
+
+import "github.com/lockstep/lockstep/internal/kernel"
+
+// AVX-512 runs the AVX2 kernels too: they are a small part of a round.
+
+func scanSIMD(best *Best, cells []int64, omit *[Lanes]int64, r *Rule) bool {
+	if kernel.Active() < kernel.AVX2 || len(cells) < Lanes {
+		return false
+	}
+	for lane := 0; lane < Lanes; lane += 8 {
+		scanAVX2(&best.Score[lane], &best.Bin[lane], &cells[lane], &omit[lane], len(cells)/Lanes,
+			Gradient(r.Total), Hessian(r.Total), r.MinHessian, r.Lambda, r.Alpha, NoScore)
+	}
+	return true
+}
+
+func subtractSIMD(dst, a, b []int64) bool {
+	if kernel.Active() < kernel.AVX2 || len(dst) < Lanes {
+		return false
+	}
+	subtractAVX2(&dst[0], &a[0], &b[0], len(dst)/Lanes)
+	return true
+}
+
+//go:noescape
+func scanAVX2(scores *float32, places *int32, cells, omit *int64, bins int, gradient, hessian, minHessian int32, lambda, alpha, noScore float32)
+
+//go:noescape
+func subtractAVX2(dst, x, y *int64, bins int)
