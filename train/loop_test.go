@@ -249,7 +249,7 @@ func TestASteadyStepAllocatesNothing(t *testing.T) {
 	f := newFixture(t, "data.eval=null", "epochs=1000")
 	w, ring := f.workers(1)[0], f.alone()
 	allocations := func(steps int64) float64 {
-		return testing.AllocsPerRun(3, func() { must(w.Run(t.Context(), ring, silentHost{}, w.State().Step+steps)) })
+		return testing.AllocsPerRun(3, func() { must(w.Run(t.Context(), ring, Unwatched{}, w.State().Step+steps)) })
 	}
 	if short, long := allocations(2*stepsPerEpoch), allocations(200); long > short {
 		t.Errorf("10 steps allocate %v times, and 200 steps %v times", short, long)
@@ -262,7 +262,7 @@ func BenchmarkLoop(b *testing.B) {
 	w := f.workers(1)[0]
 	b.ReportAllocs()
 	b.ResetTimer()
-	must(w.Run(b.Context(), f.alone(), silentHost{}, int64(b.N)))
+	must(w.Run(b.Context(), f.alone(), Unwatched{}, int64(b.N)))
 }
 
 func BenchmarkProbe(b *testing.B) {
