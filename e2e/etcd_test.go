@@ -1,0 +1,161 @@
+package e2e
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+
+	"github.com/lockstep/lockstep/internal/drive"
+)
+
+// runEtcd is one node of a real etcd cluster: etcd NAME CLIENT_ADDRESS PEER_ADDRESS CLUSTER.
+func runEtcd() {
+	config := embed.NewConfig()
+	config.Name, config.Dir, config.InitialCluster, config.LogLevel = os.Args[1], os.Args[1], os.Args[4], "error"
+	config.ListenClientUrls = []url.URL{{Scheme: "http", Host: os.Args[2]}}
+	config.ListenPeerUrls = []url.URL{{Scheme: "http", Host: os.Args[3]}}
+	config.AdvertiseClientUrls, config.AdvertisePeerUrls = config.ListenClientUrls, config.ListenPeerUrls
+	server, err := embed.StartEtcd(config)
+	if err == nil {
+		<-server.Server.ReadyNotify()
+		fmt.Fprintln(os.Stderr, "ready")
+		err = <-server.Err()
+	}
+	fmt.Fprintln(os.Stderr, err)
+	os.Exit(1)
+}
+
+// redundant is three etcd nodes, two coordinators of which the first leads, and a ring of three.
+type redundant struct {
+	cluster
+	etcd, coordinators, workers []*process
+	client                      *clientv3.Client
+	watch                       *process
+	ring                        drive.Event
+}
+
+func newRedundant(t *testing.T) *redundant {
+	r := &redundant{cluster: newCluster(t, 2)}
+	var clients, peers, named []string
+	for i := range 3 {
+		clients, peers = append(clients, freeAddress()), append(peers, freeAddress())
+		named = append(named, fmt.Sprintf("etcd%d=http://%s", i, peers[i]))
+	}
+	for i := range 3 {
+		r.etcd = append(r.etcd, r.start("etcd", fmt.Sprint("etcd", i), clients[i], peers[i], strings.Join(named, ",")))
+	}
+	for _, node := range r.etcd {
+		node.logs("ready", 1)
+	}
+	var err error
+	r.client, err = clientv3.New(clientv3.Config{Endpoints: clients, Logger: zap.NewNop()})
+	check(t, err)
+	t.Cleanup(func() { _ = r.client.Close() })
+
+	for i := range 2 {
+		r.coordinators = append(r.coordinators, r.serve(i, "--etcd", "http://"+strings.Join(clients, ",http://"), "--store", "store"))
+		eventually(t, "a candidate", func() bool { return len(r.get("/lockstep/leader/").Kvs) == i+1 })
+	}
+	r.workers = []*process{r.worker(), r.worker(), r.worker()}
+	r.watch = r.submitEndless("workers.min=2", "checkpoint.every=100")
+	r.ring = r.watch.trains(3)
+	return r
+}
+
+func (r *redundant) get(prefix string) *clientv3.GetResponse {
+	r.t.Helper()
+	response, err := r.client.Get(r.t.Context(), prefix, clientv3.WithPrefix())
+	check(r.t, err)
+	return response
+}
+
+// wantAdopted waits for a checkpoint under whoever leads now, which must be of the first ring.
+func (r *redundant) wantAdopted() {
+	r.t.Helper()
+	before := r.status().Checkpoint.Step
+	r.watch.await("checkpoint", func(e drive.Event) bool { return e.Step > before })
+	if now := r.status(); now.Generation != r.ring.Generation || len(now.Workers) != 3 {
+		r.t.Errorf("ring %d did not train on: %+v", r.ring.Generation, now)
+	}
+}
+
+func TestAStandbyTakesOverAcrossACompactionAndADeadEtcdNode(t *testing.T) {
+	r := newRedundant(t)
+	for prefix, want := range map[string]int{"/lockstep/members/": 3, "/lockstep/jobs/digits": 1, "/lockstep/rings/digits": 1} {
+		records := r.get(prefix).Kvs
+		if len(records) != want {
+			t.Fatalf("%s holds %d records, want %d", prefix, len(records), want)
+		}
+		wantPhrases(t, string(records[0].Value), `"format":`)
+	}
+
+	// The standby sleeps through the leader's death, and the history of it is then compacted away.
+	r.watch.await("checkpoint")
+	r.coordinators[1].send(syscall.SIGSTOP)
+	r.coordinators[0].send(syscall.SIGTERM)
+	r.coordinators[0].exits(0)
+	_, err := r.client.Compact(t.Context(), r.get("/").Header.Revision, clientv3.WithCompactPhysical())
+	check(t, err)
+	r.etcd[0].End()
+	r.coordinators[1].send(syscall.SIGCONT)
+	r.coordinators[1].logs("worker joined", 3)
+	r.wantAdopted()
+
+	r.workers[1].End()
+	r.watch.trains(2)
+	r.finish()
+}
+
+func TestAFrozenLeaderIsReplacedAndCampaignsAgain(t *testing.T) {
+	r := newRedundant(t)
+	r.coordinators[0].send(syscall.SIGSTOP)
+	r.coordinators[1].logs("worker joined", 3)
+	// It wakes to closed streams, and would evict every worker if etcd let it.
+	r.coordinators[0].send(syscall.SIGCONT)
+	r.coordinators[0].logs("will campaign again", 1)
+	r.wantAdopted()
+	if members := r.get("/lockstep/members/").Kvs; len(members) != 3 {
+		t.Errorf("etcd has %d members", len(members))
+	}
+
+	r.coordinators[1].End()
+	r.coordinators[0].logs("worker joined", 6)
+	r.wantAdopted()
+	r.finish()
+}
+
+func TestARingOutlastsEtcdLosingItsQuorum(t *testing.T) {
+	r := newRedundant(t)
+	outage := func(during func()) {
+		lapses := strings.Count(r.coordinators[0].Stderr(), "not leading")
+		for _, node := range r.etcd[:2] {
+			node.send(syscall.SIGSTOP)
+		}
+		r.coordinators[0].logs("not leading", lapses+1)
+		during()
+		for _, node := range r.etcd[:2] {
+			node.send(syscall.SIGCONT)
+		}
+	}
+	outage(func() {
+		if *slow {
+			time.Sleep(time.Minute)
+		}
+	})
+	for _, w := range r.workers {
+		w.logs("\tjoined", 2)
+	}
+	r.wantAdopted()
+
+	outage(r.workers[2].End)
+	r.watch.trains(2)
+	r.finish()
+}

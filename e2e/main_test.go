@@ -1,0 +1,71 @@
+// Package e2e tests Lockstep as users meet it: real processes, real etcd and real sockets.
+// The test binary plays coord, worker and etcd, so -race covers those processes too.
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/lockstep/lockstep/cli"
+)
+
+// roleVariable is set in every process that the tests start.
+const roleVariable = "E2E_CHILD"
+
+var (
+	slow = flag.Bool("slow", false, "also run the tests that take minutes")
+
+	// bin holds coord, worker and etcd, as links to the test binary.
+	bin string
+)
+
+func TestMain(m *testing.M) {
+	if os.Getenv(roleVariable) != "" {
+		registerPlugins()
+		switch filepath.Base(os.Args[0]) {
+		case "etcd":
+			runEtcd()
+		case "worker":
+			cli.Worker()
+		}
+		cli.Main()
+	}
+	// Most tests wait on a timeout, not on a core.
+	_ = flag.Set("test.parallel", "6")
+	if err := run(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// run gives the tests an environment that holds nothing of the user's.
+func run(m *testing.M) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if bin, err = os.MkdirTemp("", "lockstep-e2e"); err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(bin) }()
+	for _, name := range []string{"coord", "worker", "etcd"} {
+		if err := os.Symlink(self, filepath.Join(bin, name)); err != nil {
+			return err
+		}
+	}
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); !strings.HasPrefix(name, "LOCKSTEP_") {
+			environment = append(environment, entry)
+		}
+	}
+	environment = append(environment, roleVariable+"=1", "HOME="+bin, "LOCKSTEP_CACHE="+filepath.Join(bin, "cache"),
+		"PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	if code := m.Run(); code != 0 {
+		return fmt.Errorf("exit status %d", code)
+	}
+	return nil
+}
