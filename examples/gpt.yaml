@@ -1,5 +1,5 @@
-# Learn to write like a software licence, one byte at a time. The text is so short that the model soon
-# learns it by heart. `coord generate runs/gpt/model.safetensors --prompt "You may"` then continues a text.
+# Learn to write like a software licence, one byte at a time. The text is so short that more steps only
+# raise the held-out loss. `coord generate runs/gpt/model.safetensors --prompt "You may"` then continues a text.
 name: gpt
 seed: 1
 data:
@@ -10,4 +10,4 @@ optimizer: {name: adamw, lr: 0.005, weight_decay: 0.1}
 schedule: {name: cosine, warmup: 20}
 clip: {norm: 1.0}
 batch: 32
-steps: 400
+steps: 120

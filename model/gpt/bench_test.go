@@ -14,10 +14,10 @@ import (
 )
 
 // reportBest reports the shortest run, which is the one least disturbed by other programs.
-func reportBest(b *testing.B, multiplyAdds int, run func()) {
-	run()
+func reportBest(b *testing.B, multiplyAdds int, prepare, run func()) {
 	best := time.Hour
 	for b.Loop() {
+		prepare()
 		began := time.Now()
 		run()
 		best = min(best, time.Since(began))
@@ -42,7 +42,7 @@ func BenchmarkStep(b *testing.B) {
 				p, shards := randomProblem(c.options, c.context, c.sequences), shardsOf(slices.Repeat([]int{c.sequences / 4}, 4)...)
 				m, sum, losses := p.build(threads), raw.Make[float32](len(p.weights)), make([]model.Loss, len(shards))
 				perToken := c.Width * (c.Blocks*(12*c.Width+c.context) + vocabulary)
-				reportBest(b, 3*perToken*c.context*c.sequences, func() { p.addTo(sum, losses, m, shards, len(shards), 16<<10) })
+				reportBest(b, 3*perToken*c.context*c.sequences, func() {}, func() { p.addTo(sum, losses, m, shards, len(shards), 16<<10) })
 			})
 		}
 	}
@@ -57,7 +57,7 @@ func BenchmarkAttention(b *testing.B) {
 			in, pass := raw.Make[float32](tokens*3*heads*size), layer.Pass{Bounds: []int{0, tokens}}
 			random.New(1, "in").Uniform(in, -1, 1)
 			a := must((&attentionOptions{heads: heads, context: context}).Build(layer.Place{Input: []int{3 * heads * size}}))
-			reportBest(b, 3*tokens*context*heads*size, func() { a.Backward(pass, nil, a.Forward(pass, nil, in), nil) })
+			reportBest(b, 3*tokens*context*heads*size, func() {}, func() { a.Backward(pass, nil, a.Forward(pass, nil, in), nil) })
 		})
 	}
 }
@@ -80,8 +80,8 @@ func BenchmarkLayers(b *testing.B) {
 			chain.Init(weights)
 			random.New(1, "grad").Normal(outGrad, 0, 1)
 			pass.Fresh = true
-			reportBest(b, 0, func() {
-				copy(grad, outGrad) // or it would decay to denormal numbers
+			restore := func() { copy(grad, outGrad) } // or it would decay to denormal numbers
+			reportBest(b, 0, restore, func() {
 				chain.Forward(pass, weights, in)
 				chain.Backward(pass, weights, grad, stored)
 			})
