@@ -28,7 +28,7 @@ func generateCommand() *cobra.Command {
 			switch {
 			case err != nil:
 				return err
-			case (prompt == "") == (out == ""):
+			case (prompt != "" || cmd.Flags().Changed("prompt")) == (out != ""):
 				return errors.New("give either --prompt TEXT, for a gpt model, or --out FILE.png, for an rbm")
 			case out != "":
 				return writePicture(model, out, sampling.Seed)

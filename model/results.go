@@ -34,7 +34,7 @@ type Writer interface {
 	Model
 
 	// Next fills logits, which has Outputs values, with those of the byte that follows text.
-	// The text is not empty, and may be longer than the model's context.
+	// The text may be empty, or longer than the model's context.
 	Next(weights []float32, text []byte, logits []float32) error
 }
 

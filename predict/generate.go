@@ -2,7 +2,6 @@ package predict
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"image"
 	"io"
@@ -30,8 +29,6 @@ func (m *Model) Generate(ctx context.Context, w io.Writer, prompt string, s Samp
 	switch valid := s.Temperature >= 0; {
 	case err != nil:
 		return err
-	case prompt == "":
-		return errors.New("the prompt is empty: give the start of the text, if only a line break")
 	case s.Length < 0:
 		return fmt.Errorf("the length is %d: it must be 0 or more", s.Length)
 	case !valid:
