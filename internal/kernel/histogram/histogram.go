@@ -24,9 +24,12 @@ func Gradient(cell int64) int32 { return int32(cell >> 32) }
 // Hessian returns the hessian in a cell.
 func Hessian(cell int64) int32 { return int32(cell) }
 
-// Add adds slopes[r], for each r in rows, to one cell in each of the first width lanes:
+// Add adds slopes[r], for each r in rows, which must rise, to one cell in each of the first width lanes:
 // that of the bin in bins[r*Lanes+lane]. It may do the same for up to three more lanes.
 func Add(cells *[Cells]int64, rows []uint16, bins []uint8, slopes []int64, width int) {
+	if addFast(cells, rows, bins, slopes, width) {
+		return
+	}
 	_ = cells[0]
 	for _, r := range rows {
 		at := int(r) * Lanes
@@ -85,7 +88,7 @@ type Best struct {
 // Scan scores, in each lane and for each bin, the split whose left is the cells up to and
 // including that bin, less omit, which is 0 or the first bin's cell.
 func (r *Rule) Scan(best *Best, cells []int64, omit *[Lanes]int64) {
-	if scanSIMD(best, cells, omit, r) {
+	if scanFast(best, cells, omit, r) {
 		return
 	}
 	for lane := range Lanes {
@@ -106,7 +109,7 @@ func (r *Rule) Scan(best *Best, cells []int64, omit *[Lanes]int64) {
 // Subtract sets dst = a - b, for histograms of one size. dst may be either of them.
 func Subtract(dst, a, b []int64) {
 	a, b = a[:len(dst)], b[:len(dst)]
-	if !subtractSIMD(dst, a, b) {
+	if !subtractFast(dst, a, b) {
 		for i := range dst {
 			dst[i] = a[i] - b[i]
 		}

@@ -53,6 +53,8 @@ func TestScanFindsWhatTryingEverySplitFinds(t *testing.T) {
 		for _, level := range kernel.Available() {
 			restore := kernel.Use(level)
 			var got Best
+			var cells [Cells]int64
+			Add(&cells, rows, bins, slopes, width)
 			rule.Scan(&got, cells[:height*Lanes], &omit)
 			restore()
 			if !slices.Equal(got.Score[:width], want.Score[:width]) || !slices.Equal(got.Bin[:width], want.Bin[:width]) {

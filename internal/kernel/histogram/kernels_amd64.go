@@ -4,7 +4,7 @@ import "github.com/lockstep/lockstep/internal/kernel"
 
 // AVX-512 runs the AVX2 kernels too: they are a small part of a round.
 
-func scanSIMD(best *Best, cells []int64, omit *[Lanes]int64, r *Rule) bool {
+func scanFast(best *Best, cells []int64, omit *[Lanes]int64, r *Rule) bool {
 	if kernel.Active() < kernel.AVX2 || len(cells) < Lanes {
 		return false
 	}
@@ -15,7 +15,17 @@ func scanSIMD(best *Best, cells []int64, omit *[Lanes]int64, r *Rule) bool {
 	return true
 }
 
-func subtractSIMD(dst, a, b []int64) bool {
+func addFast(cells *[Cells]int64, rows []uint16, bins []uint8, slopes []int64, width int) bool {
+	if kernel.Active() < kernel.AVX2 || len(rows) == 0 {
+		return false
+	}
+	last := &rows[len(rows)-1]
+	_, _ = bins[int(*last)*Lanes+Lanes-1], slopes[*last]
+	addAMD64(&cells[0], &rows[0], last, &bins[0], &slopes[0], width)
+	return true
+}
+
+func subtractFast(dst, a, b []int64) bool {
 	if kernel.Active() < kernel.AVX2 || len(dst) < Lanes {
 		return false
 	}
@@ -28,3 +38,6 @@ func scanAVX2(scores *float32, places *int32, cells, omit *int64, bins int, grad
 
 //go:noescape
 func subtractAVX2(dst, x, y *int64, bins int)
+
+//go:noescape
+func addAMD64(cells *int64, first, last *uint16, bins *uint8, slopes *int64, width int)

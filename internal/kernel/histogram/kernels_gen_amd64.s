@@ -106,3 +106,86 @@ bin:
 	JNZ     bin
 	VZEROUPPER
 	RET
+
+// func addAMD64(cells *int64, first *uint16, last *uint16, bins *uint8, slopes *int64, width int)
+// Requires: CMOV, MMX+
+TEXT ·addAMD64(SB), NOSPLIT, $0-48
+	MOVQ cells+0(FP), AX
+	MOVQ first+8(FP), CX
+	MOVQ last+16(FP), DX
+	MOVQ bins+24(FP), BX
+	MOVQ slopes+32(FP), SI
+	MOVQ width+40(FP), DI
+
+row:
+	LEAQ       48(CX), R8
+	CMPQ       R8, DX
+	CMOVQHI    DX, R8
+	MOVWQZX    (R8), R8
+	PREFETCHT0 (SI)(R8*8)
+	SHLQ       $0x04, R8
+	PREFETCHT0 (BX)(R8*1)
+	MOVWQZX    (CX), R8
+	MOVQ       (SI)(R8*8), R9
+	SHLQ       $0x04, R8
+	ADDQ       BX, R8
+	MOVBLZX    (R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, (AX)(R10*1)
+	MOVBLZX    1(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 8(AX)(R10*1)
+	MOVBLZX    2(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 16(AX)(R10*1)
+	MOVBLZX    3(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 24(AX)(R10*1)
+	CMPQ       DI, $0x04
+	JLE        next
+	MOVBLZX    4(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 32(AX)(R10*1)
+	MOVBLZX    5(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 40(AX)(R10*1)
+	MOVBLZX    6(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 48(AX)(R10*1)
+	MOVBLZX    7(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 56(AX)(R10*1)
+	CMPQ       DI, $0x08
+	JLE        next
+	MOVBLZX    8(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 64(AX)(R10*1)
+	MOVBLZX    9(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 72(AX)(R10*1)
+	MOVBLZX    10(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 80(AX)(R10*1)
+	MOVBLZX    11(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 88(AX)(R10*1)
+	CMPQ       DI, $0x0c
+	JLE        next
+	MOVBLZX    12(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 96(AX)(R10*1)
+	MOVBLZX    13(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 104(AX)(R10*1)
+	MOVBLZX    14(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 112(AX)(R10*1)
+	MOVBLZX    15(R8), R10
+	SHLL       $0x07, R10
+	ADDQ       R9, 120(AX)(R10*1)
+
+next:
+	ADDQ $0x02, CX
+	CMPQ CX, DX
+	JLS  row
+	RET

@@ -2,5 +2,6 @@
 
 package histogram
 
-func scanSIMD(*Best, []int64, *[Lanes]int64, *Rule) bool { return false }
-func subtractSIMD(_, _, _ []int64) bool                  { return false }
+func scanFast(*Best, []int64, *[Lanes]int64, *Rule) bool          { return false }
+func subtractFast(_, _, _ []int64) bool                           { return false }
+func addFast(*[Cells]int64, []uint16, []uint8, []int64, int) bool { return false }

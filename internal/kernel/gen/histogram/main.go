@@ -15,6 +15,7 @@ const (
 func main() {
 	scan()
 	subtract()
+	add()
 	Generate()
 }
 
@@ -123,5 +124,41 @@ func subtract() {
 	DECQ(bins)
 	JNZ(LabelRef("bin"))
 	VZEROUPPER()
+	RET()
+}
+
+// add takes at least one row. It is scalar: what it gains over Go is the prefetch, as a deep node's rows are far apart.
+func add() {
+	const ahead = 24 // rows
+	TEXT("addAMD64", NOSPLIT, "func(cells *int64, first, last *uint16, bins *uint8, slopes *int64, width int)")
+	cells, next, last, bins, slopes, width := load("cells"), load("first"), load("last"), load("bins"), load("slopes"), load("width")
+	row, slope, bin := GP64(), GP64(), GP64()
+
+	Label("row")
+	LEAQ(Mem{Base: next, Disp: 2 * ahead}, row)
+	CMPQ(row, last)
+	CMOVQHI(last, row)
+	MOVWQZX(Mem{Base: row}, row)
+	PREFETCHT0(Mem{Base: slopes, Index: row, Scale: 8})
+	SHLQ(U8(4), row)
+	PREFETCHT0(Mem{Base: bins, Index: row, Scale: 1})
+
+	MOVWQZX(Mem{Base: next}, row)
+	MOVQ(Mem{Base: slopes, Index: row, Scale: 8}, slope)
+	SHLQ(U8(4), row)
+	ADDQ(bins, row)
+	for lane := range 16 {
+		if lane > 0 && lane%4 == 0 {
+			CMPQ(width, U8(lane))
+			JLE(LabelRef("next"))
+		}
+		MOVBLZX(Mem{Base: row, Disp: lane}, bin.As32())
+		SHLL(U8(7), bin.As32())
+		ADDQ(slope, Mem{Base: cells, Index: bin, Scale: 1, Disp: 8 * lane})
+	}
+	Label("next")
+	ADDQ(U8(2), next)
+	CMPQ(next, last)
+	JLS(LabelRef("row"))
 	RET()
 }
