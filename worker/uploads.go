@@ -116,6 +116,9 @@ func (u *uploads) next(ctx context.Context) (context.Context, *snapshot) {
 		return nil, nil
 	}
 	s := u.queue[0]
+	// A final snapshot goes again with each agreement: only one that arrives
+	// after the whole ring has reported to the present leader can end the job.
+	s.agreed = !s.final
 	ctx, s.abandon = context.WithCancel(ctx)
 	return ctx, s
 }
@@ -124,8 +127,10 @@ func (u *uploads) finish(s *snapshot) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	s.abandon()
-	u.queue = slices.DeleteFunc(u.queue, func(other *snapshot) bool { return other == s })
-	u.spare = s.file
+	if !s.final {
+		u.queue = slices.DeleteFunc(u.queue, func(other *snapshot) bool { return other == s })
+		u.spare = s.file
+	}
 }
 
 func (u *uploads) close() {

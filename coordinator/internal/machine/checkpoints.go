@@ -119,12 +119,8 @@ func (ev Uploaded) apply(m *Machine) error {
 	}
 	j.storeTrouble = nil
 	m.publish(j, replica)
-	switch {
-	case !ev.File.Final:
-	case j.stage == ending && j.seated[0].standing.Holding.GetStep() == replica.Step:
+	if ev.File.Final && j.stage == ending && j.seated[0].standing.Holding.GetDigest() == replica.Digest {
 		m.conclude(j)
-	case j.stage == training:
-		return status.Error(codes.Unavailable, "the ring's members have not all reported to this leader")
 	}
 	return nil
 }
