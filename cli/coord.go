@@ -24,6 +24,7 @@ func coordCommand() *cobra.Command {
 		verifyCommand(),
 		cacheCommand(),
 		optimizersCommand(),
+		compareCommand(),
 	)
 	group("With a trained model:",
 		predictCommand(),

@@ -20,8 +20,9 @@ type descent struct {
 	updating bool     // the optimizer, not the model, is running
 
 	// The step under way.
-	batch model.Batch
-	ring  tensor.Summer
+	batch  model.Batch
+	ring   tensor.Summer
+	passes int
 
 	sums      []float32 // the gradient, then the statistics
 	losses    []model.Loss
@@ -51,7 +52,7 @@ func (d *descent) advance(ctx context.Context, state *tensor.State, batch model.
 		d.losses = make([]model.Loss, held)
 		d.lossTerms = slices.Collect(slices.Chunk(make([]float64, 2*held), 2))
 	}
-	d.batch, d.ring, d.updating = batch, ring, true
+	d.batch, d.ring, d.passes, d.updating = batch, ring, 0, true
 	tracks := d.tracking.model != nil
 	d.tracking.due = tracks
 	result, err := d.parts.Optimizer.Step(ctx, state, d.weights, d)
@@ -59,7 +60,7 @@ func (d *descent) advance(ctx context.Context, state *tensor.State, batch model.
 		d.tracking.commit()
 	}
 	d.updating = false
-	return stepResult{loss: result.Loss, skipped: result.Skipped}, err
+	return stepResult{loss: result.Loss, passes: d.passes, skipped: result.Skipped}, err
 }
 
 // Gradient implements optim.Objective.
@@ -104,6 +105,7 @@ func (d *descent) sumGradient(ctx context.Context, at []float32, vectors tensor.
 
 // sum adds the shards' vectors, of length n, and their losses over the ring.
 func (d *descent) sum(ctx context.Context, vectors tensor.Folder, n int) (optim.Evaluation, error) {
+	d.passes++
 	for i, loss := range d.losses {
 		d.lossTerms[i][0], d.lossTerms[i][1] = loss.Sum, loss.Weight
 	}

@@ -48,8 +48,9 @@ type Progress struct {
 	// Step is the number of steps done.
 	Step int64
 	// Loss is the mean over the batch, before the update. A skipped step repeats the previous loss.
-	Loss    float64
-	Samples int
+	Loss float64
+	// Samples counts the rows evaluated since step 0. A line search goes over its batch several times.
+	Samples int64
 	Skipped bool
 }
 

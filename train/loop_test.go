@@ -21,12 +21,9 @@ func TestEmptyShardsAddNothing(t *testing.T) {
 	sparse := newFixture(t, sets...).finish(8)
 	whole := newFixture(t, append(sets, "shards=1")...).finish(1)
 	wantClose(t, "weights", sparse.weights(), whole.weights(), 1e-5)
-	samples := 0
-	for _, p := range sparse.progress {
-		samples += p.Samples
-	}
-	if last := sparse.progress[len(sparse.progress)-1]; samples != 2*trainRows || last.Samples != trainRows%3 {
-		t.Errorf("two epochs had %d samples, and the last step %d", samples, last.Samples)
+	samples := sparse.progress[len(sparse.progress)-1].Samples
+	if last := samples - sparse.progress[len(sparse.progress)-2].Samples; samples != 2*trainRows || last != trainRows%3 {
+		t.Errorf("two epochs had %d samples, and the last step %d", samples, last)
 	}
 }
 

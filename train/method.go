@@ -28,5 +28,6 @@ type method interface {
 
 type stepResult struct {
 	loss    float64 // the mean, before the update
+	passes  int     // over the batch
 	skipped bool
 }

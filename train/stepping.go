@@ -35,7 +35,7 @@ func (s *stepping) advance(ctx context.Context, state *tensor.State, batch model
 		}
 	}
 	s.learned.put(state, next)
-	return stepResult{loss: loss}, nil
+	return stepResult{loss: loss, passes: 1}, nil
 }
 
 func (*stepping) start(*tensor.State)                    {}

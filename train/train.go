@@ -16,8 +16,9 @@ import (
 // Names in the state.
 const (
 	modelPrefix   = "model."
-	privatePrefix = "private."   // buffers that are not exported
-	lossName      = "train.loss" // the mean loss of the last step that was not skipped
+	privatePrefix = "private."      // buffers that are not exported
+	lossName      = "train.loss"    // the mean loss of the last step that was not skipped
+	samplesName   = "train.samples" // Progress.Samples
 )
 
 // Trainer is one worker's replica of a job. It is not safe for concurrent use.
@@ -72,6 +73,7 @@ func (t *Trainer) State() *tensor.State { return t.state }
 func (t *Trainer) Reset() {
 	*t.state = tensor.State{}
 	t.state.Put(tensor.Of(lossName, []float64{0}))
+	t.state.Put(tensor.Of(samplesName, []int64{0}))
 	t.learned.start(t.state)
 	t.method.start(t.state)
 	t.early.start(t.state)
@@ -138,8 +140,10 @@ func (t *Trainer) step(ctx context.Context, verdict verdict) (Progress, error) {
 	if !result.skipped {
 		*t.loss() = result.loss
 	}
+	samples := &values[int64](t.state, samplesName)[0]
+	*samples += int64(result.passes * t.parts.Plan.BatchRows(t.batch.Step))
 	t.state.Step++
-	return Progress{Step: t.state.Step, Loss: *t.loss(), Samples: t.parts.Plan.BatchRows(t.batch.Step), Skipped: result.skipped}, nil
+	return Progress{Step: t.state.Step, Loss: *t.loss(), Samples: *samples, Skipped: result.skipped}, nil
 }
 
 // nextBatch returns this worker's part of the next step's batch.

@@ -19,6 +19,7 @@ type host struct {
 	seat *seat
 
 	checkpointAt time.Time
+	curve        curve
 	// The fields below describe the last step. Times run from the first step's start and leave out evaluation.
 	began, reportedAt time.Time
 	step, reported    int64
@@ -80,6 +81,9 @@ func (h *host) Stepped(p train.Progress) {
 	now, waited := time.Now(), h.Waited()
 	h.step, h.loss, h.elapsed = p.Step, p.Loss, now.Sub(h.began)
 	h.waited, h.waitedBefore = h.waited+waited-h.waitedBefore, waited
+	if h.seat.rank == 0 {
+		h.curve.add(p, h.seat.parts.Spec.Steps, h.elapsed)
+	}
 	if h.reportedAt.IsZero() || now.Sub(h.reportedAt) >= progressEvery && !h.seat.reports.crowded() {
 		h.reportedAt = now
 		h.report()
@@ -95,7 +99,7 @@ func (h *host) report() {
 	h.reported = h.step
 	ring, plan := h.seat.form.Ring, h.seat.parts.Plan
 	h.seat.reports.add(&pb.Report{Kind: &pb.Report_Progress{Progress: &pb.Progress{
-		Generation: ring.Generation, Step: h.step, Loss: h.loss,
+		Generation: ring.Generation, Step: h.step, Loss: h.loss, Curve: h.curve.take(),
 		Samples: plan.Samples(h.step), StartSamples: plan.Samples(ring.Step),
 		Seconds: h.elapsed.Seconds(), BusySeconds: (h.elapsed - h.waited).Seconds(),
 	}}})

@@ -31,9 +31,12 @@ func (m *Machine) progressed(j *run, w *member, p *pb.Progress, at time.Time) {
 	t.Generation, t.GenerationSeconds, t.Step, t.Samples, t.Loss = p.Generation, p.Seconds, p.Step, p.Samples, p.Loss
 	j.progressAt = at
 	j.speed.measure(p)
+	for _, point := range p.Curve {
+		point.Seconds += t.Seconds - p.Seconds
+	}
 
 	m.announce(j, &pb.Event{Kind: &pb.Event_Progress{Progress: &pb.ProgressEvent{
-		Generation: p.Generation, Step: p.Step, Loss: p.Loss,
+		Generation: p.Generation, Step: p.Step, Loss: p.Loss, Curve: p.Curve,
 		Steps: j.spec.Steps, SamplesPerS: j.samplesPerSecond(), RingSize: int32(len(j.ring.Workers)),
 	}}})
 }

@@ -318,9 +318,11 @@ type ProgressEvent struct {
 	Step       int64                  `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
 	Loss       float64                `protobuf:"fixed64,3,opt,name=loss,proto3" json:"loss,omitempty"`
 	// The job's length.
-	Steps         int64   `protobuf:"varint,4,opt,name=steps,proto3" json:"steps,omitempty"`
-	SamplesPerS   float64 `protobuf:"fixed64,5,opt,name=samples_per_s,json=samplesPerS,proto3" json:"samples_per_s,omitempty"`
-	RingSize      int32   `protobuf:"varint,6,opt,name=ring_size,json=ringSize,proto3" json:"ring_size,omitempty"`
+	Steps       int64   `protobuf:"varint,4,opt,name=steps,proto3" json:"steps,omitempty"`
+	SamplesPerS float64 `protobuf:"fixed64,5,opt,name=samples_per_s,json=samplesPerS,proto3" json:"samples_per_s,omitempty"`
+	RingSize    int32   `protobuf:"varint,6,opt,name=ring_size,json=ringSize,proto3" json:"ring_size,omitempty"`
+	// The points since the last progress.
+	Curve         []*Point `protobuf:"bytes,7,rep,name=curve,proto3" json:"curve,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -395,6 +397,13 @@ func (x *ProgressEvent) GetRingSize() int32 {
 		return x.RingSize
 	}
 	return 0
+}
+
+func (x *ProgressEvent) GetCurve() []*Point {
+	if x != nil {
+		return x.Curve
+	}
+	return nil
 }
 
 // CheckpointEvent says that a checkpoint is durable.
@@ -769,7 +778,7 @@ const file_lockstep_v1_events_proto_rawDesc = "" +
 	"generation\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x03R\x04step\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12+\n" +
-	"\aworkers\x18\x04 \x03(\v2\x11.lockstep.v1.SeatR\aworkers\"\xae\x01\n" +
+	"\aworkers\x18\x04 \x03(\v2\x11.lockstep.v1.SeatR\aworkers\"\xd8\x01\n" +
 	"\rProgressEvent\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
@@ -778,7 +787,8 @@ const file_lockstep_v1_events_proto_rawDesc = "" +
 	"\x04loss\x18\x03 \x01(\x01R\x04loss\x12\x14\n" +
 	"\x05steps\x18\x04 \x01(\x03R\x05steps\x12\"\n" +
 	"\rsamples_per_s\x18\x05 \x01(\x01R\vsamplesPerS\x12\x1b\n" +
-	"\tring_size\x18\x06 \x01(\x05R\bringSize\"=\n" +
+	"\tring_size\x18\x06 \x01(\x05R\bringSize\x12(\n" +
+	"\x05curve\x18\a \x03(\v2\x12.lockstep.v1.PointR\x05curve\"=\n" +
 	"\x0fCheckpointEvent\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\"R\n" +
@@ -830,6 +840,7 @@ var file_lockstep_v1_events_proto_goTypes = []any{
 	(*Evaluation)(nil),            // 10: lockstep.v1.Evaluation
 	(*Result)(nil),                // 11: lockstep.v1.Result
 	(*Seat)(nil),                  // 12: lockstep.v1.Seat
+	(*Point)(nil),                 // 13: lockstep.v1.Point
 }
 var file_lockstep_v1_events_proto_depIdxs = []int32{
 	9,  // 0: lockstep.v1.Event.time:type_name -> google.protobuf.Timestamp
@@ -844,11 +855,12 @@ var file_lockstep_v1_events_proto_depIdxs = []int32{
 	7,  // 9: lockstep.v1.Event.fault:type_name -> lockstep.v1.FaultEvent
 	8,  // 10: lockstep.v1.Event.chaos:type_name -> lockstep.v1.ChaosEvent
 	12, // 11: lockstep.v1.RingEvent.workers:type_name -> lockstep.v1.Seat
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	13, // 12: lockstep.v1.ProgressEvent.curve:type_name -> lockstep.v1.Point
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_lockstep_v1_events_proto_init() }

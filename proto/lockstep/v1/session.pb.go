@@ -669,7 +669,9 @@ type Progress struct {
 	// Time since the ring began to train, evaluation aside.
 	Seconds float64 `protobuf:"fixed64,6,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	// The part of it not spent waiting for other members.
-	BusySeconds   float64 `protobuf:"fixed64,7,opt,name=busy_seconds,json=busySeconds,proto3" json:"busy_seconds,omitempty"`
+	BusySeconds float64 `protobuf:"fixed64,7,opt,name=busy_seconds,json=busySeconds,proto3" json:"busy_seconds,omitempty"`
+	// The points since the last Progress.
+	Curve         []*Point `protobuf:"bytes,8,rep,name=curve,proto3" json:"curve,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -753,6 +755,85 @@ func (x *Progress) GetBusySeconds() float64 {
 	return 0
 }
 
+func (x *Progress) GetCurve() []*Point {
+	if x != nil {
+		return x.Curve
+	}
+	return nil
+}
+
+// Point is one of a few hundred that make up a job's loss curve.
+type Point struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Step  int64                  `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
+	// The rows evaluated since step 0, a line search's trials included.
+	Samples int64 `protobuf:"varint,2,opt,name=samples,proto3" json:"samples,omitempty"`
+	// The mean over the steps since the last point.
+	Loss float64 `protobuf:"fixed64,3,opt,name=loss,proto3" json:"loss,omitempty"`
+	// The training time so far: of the ring in a Progress, and of the job in an event.
+	Seconds       float64 `protobuf:"fixed64,4,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Point) Reset() {
+	*x = Point{}
+	mi := &file_lockstep_v1_session_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Point) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Point) ProtoMessage() {}
+
+func (x *Point) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_session_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Point.ProtoReflect.Descriptor instead.
+func (*Point) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Point) GetStep() int64 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Point) GetSamples() int64 {
+	if x != nil {
+		return x.Samples
+	}
+	return 0
+}
+
+func (x *Point) GetLoss() float64 {
+	if x != nil {
+		return x.Loss
+	}
+	return 0
+}
+
+func (x *Point) GetSeconds() float64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
 // Evaluation is the model's quality on the evaluation data.
 type Evaluation struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -765,7 +846,7 @@ type Evaluation struct {
 
 func (x *Evaluation) Reset() {
 	*x = Evaluation{}
-	mi := &file_lockstep_v1_session_proto_msgTypes[7]
+	mi := &file_lockstep_v1_session_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +858,7 @@ func (x *Evaluation) String() string {
 func (*Evaluation) ProtoMessage() {}
 
 func (x *Evaluation) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_session_proto_msgTypes[7]
+	mi := &file_lockstep_v1_session_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +871,7 @@ func (x *Evaluation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evaluation.ProtoReflect.Descriptor instead.
 func (*Evaluation) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{7}
+	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Evaluation) GetStep() int64 {
@@ -826,7 +907,7 @@ type Vote struct {
 
 func (x *Vote) Reset() {
 	*x = Vote{}
-	mi := &file_lockstep_v1_session_proto_msgTypes[8]
+	mi := &file_lockstep_v1_session_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -838,7 +919,7 @@ func (x *Vote) String() string {
 func (*Vote) ProtoMessage() {}
 
 func (x *Vote) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_session_proto_msgTypes[8]
+	mi := &file_lockstep_v1_session_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -851,7 +932,7 @@ func (x *Vote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vote.ProtoReflect.Descriptor instead.
 func (*Vote) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{8}
+	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Vote) GetGeneration() int64 {
@@ -892,7 +973,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_lockstep_v1_session_proto_msgTypes[9]
+	mi := &file_lockstep_v1_session_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +985,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_session_proto_msgTypes[9]
+	mi := &file_lockstep_v1_session_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +998,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{9}
+	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Order) GetKind() isOrder_Kind {
@@ -1019,7 +1100,7 @@ type Prepare struct {
 
 func (x *Prepare) Reset() {
 	*x = Prepare{}
-	mi := &file_lockstep_v1_session_proto_msgTypes[10]
+	mi := &file_lockstep_v1_session_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1031,7 +1112,7 @@ func (x *Prepare) String() string {
 func (*Prepare) ProtoMessage() {}
 
 func (x *Prepare) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_session_proto_msgTypes[10]
+	mi := &file_lockstep_v1_session_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1044,7 +1125,7 @@ func (x *Prepare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepare.ProtoReflect.Descriptor instead.
 func (*Prepare) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{10}
+	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Prepare) GetTicket() string {
@@ -1086,7 +1167,7 @@ type Form struct {
 
 func (x *Form) Reset() {
 	*x = Form{}
-	mi := &file_lockstep_v1_session_proto_msgTypes[11]
+	mi := &file_lockstep_v1_session_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1179,7 @@ func (x *Form) String() string {
 func (*Form) ProtoMessage() {}
 
 func (x *Form) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_session_proto_msgTypes[11]
+	mi := &file_lockstep_v1_session_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1192,7 @@ func (x *Form) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Form.ProtoReflect.Descriptor instead.
 func (*Form) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{11}
+	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Form) GetRing() *RingRecord {
@@ -1160,7 +1241,7 @@ type Halt struct {
 
 func (x *Halt) Reset() {
 	*x = Halt{}
-	mi := &file_lockstep_v1_session_proto_msgTypes[12]
+	mi := &file_lockstep_v1_session_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1172,7 +1253,7 @@ func (x *Halt) String() string {
 func (*Halt) ProtoMessage() {}
 
 func (x *Halt) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_session_proto_msgTypes[12]
+	mi := &file_lockstep_v1_session_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1185,7 +1266,7 @@ func (x *Halt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Halt.ProtoReflect.Descriptor instead.
 func (*Halt) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{12}
+	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Halt) GetGently() bool {
@@ -1204,7 +1285,7 @@ type Dismiss struct {
 
 func (x *Dismiss) Reset() {
 	*x = Dismiss{}
-	mi := &file_lockstep_v1_session_proto_msgTypes[13]
+	mi := &file_lockstep_v1_session_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1216,7 +1297,7 @@ func (x *Dismiss) String() string {
 func (*Dismiss) ProtoMessage() {}
 
 func (x *Dismiss) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_session_proto_msgTypes[13]
+	mi := &file_lockstep_v1_session_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1229,7 +1310,7 @@ func (x *Dismiss) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dismiss.ProtoReflect.Descriptor instead.
 func (*Dismiss) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{13}
+	return file_lockstep_v1_session_proto_rawDescGZIP(), []int{14}
 }
 
 var File_lockstep_v1_session_proto protoreflect.FileDescriptor
@@ -1291,7 +1372,7 @@ const file_lockstep_v1_session_proto_rawDesc = "" +
 	"BrokenLink\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error\"\xce\x01\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\xf8\x01\n" +
 	"\bProgress\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
@@ -1301,7 +1382,13 @@ const file_lockstep_v1_session_proto_rawDesc = "" +
 	"\asamples\x18\x04 \x01(\x03R\asamples\x12#\n" +
 	"\rstart_samples\x18\x05 \x01(\x03R\fstartSamples\x12\x18\n" +
 	"\aseconds\x18\x06 \x01(\x01R\aseconds\x12!\n" +
-	"\fbusy_seconds\x18\a \x01(\x01R\vbusySeconds\"\xa6\x01\n" +
+	"\fbusy_seconds\x18\a \x01(\x01R\vbusySeconds\x12(\n" +
+	"\x05curve\x18\b \x03(\v2\x12.lockstep.v1.PointR\x05curve\"c\n" +
+	"\x05Point\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x18\n" +
+	"\asamples\x18\x02 \x01(\x03R\asamples\x12\x12\n" +
+	"\x04loss\x18\x03 \x01(\x01R\x04loss\x12\x18\n" +
+	"\aseconds\x18\x04 \x01(\x01R\aseconds\"\xa6\x01\n" +
 	"\n" +
 	"Evaluation\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x14\n" +
@@ -1350,7 +1437,7 @@ func file_lockstep_v1_session_proto_rawDescGZIP() []byte {
 }
 
 var file_lockstep_v1_session_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lockstep_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_lockstep_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_lockstep_v1_session_proto_goTypes = []any{
 	(Standing_Stage)(0),         // 0: lockstep.v1.Standing.Stage
 	(*Report)(nil),              // 1: lockstep.v1.Report
@@ -1360,47 +1447,49 @@ var file_lockstep_v1_session_proto_goTypes = []any{
 	(*Ending)(nil),              // 5: lockstep.v1.Ending
 	(*BrokenLink)(nil),          // 6: lockstep.v1.BrokenLink
 	(*Progress)(nil),            // 7: lockstep.v1.Progress
-	(*Evaluation)(nil),          // 8: lockstep.v1.Evaluation
-	(*Vote)(nil),                // 9: lockstep.v1.Vote
-	(*Order)(nil),               // 10: lockstep.v1.Order
-	(*Prepare)(nil),             // 11: lockstep.v1.Prepare
-	(*Form)(nil),                // 12: lockstep.v1.Form
-	(*Halt)(nil),                // 13: lockstep.v1.Halt
-	(*Dismiss)(nil),             // 14: lockstep.v1.Dismiss
-	nil,                         // 15: lockstep.v1.Ending.EvalEntry
-	nil,                         // 16: lockstep.v1.Evaluation.EvalEntry
-	(*MemberRecord)(nil),        // 17: lockstep.v1.MemberRecord
-	(*RingRecord)(nil),          // 18: lockstep.v1.RingRecord
-	(*Seat)(nil),                // 19: lockstep.v1.Seat
-	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
+	(*Point)(nil),               // 8: lockstep.v1.Point
+	(*Evaluation)(nil),          // 9: lockstep.v1.Evaluation
+	(*Vote)(nil),                // 10: lockstep.v1.Vote
+	(*Order)(nil),               // 11: lockstep.v1.Order
+	(*Prepare)(nil),             // 12: lockstep.v1.Prepare
+	(*Form)(nil),                // 13: lockstep.v1.Form
+	(*Halt)(nil),                // 14: lockstep.v1.Halt
+	(*Dismiss)(nil),             // 15: lockstep.v1.Dismiss
+	nil,                         // 16: lockstep.v1.Ending.EvalEntry
+	nil,                         // 17: lockstep.v1.Evaluation.EvalEntry
+	(*MemberRecord)(nil),        // 18: lockstep.v1.MemberRecord
+	(*RingRecord)(nil),          // 19: lockstep.v1.RingRecord
+	(*Seat)(nil),                // 20: lockstep.v1.Seat
+	(*durationpb.Duration)(nil), // 21: google.protobuf.Duration
 }
 var file_lockstep_v1_session_proto_depIdxs = []int32{
 	2,  // 0: lockstep.v1.Report.hello:type_name -> lockstep.v1.Hello
 	3,  // 1: lockstep.v1.Report.standing:type_name -> lockstep.v1.Standing
 	7,  // 2: lockstep.v1.Report.progress:type_name -> lockstep.v1.Progress
-	8,  // 3: lockstep.v1.Report.evaluation:type_name -> lockstep.v1.Evaluation
-	9,  // 4: lockstep.v1.Report.vote:type_name -> lockstep.v1.Vote
-	17, // 5: lockstep.v1.Hello.member:type_name -> lockstep.v1.MemberRecord
+	9,  // 3: lockstep.v1.Report.evaluation:type_name -> lockstep.v1.Evaluation
+	10, // 4: lockstep.v1.Report.vote:type_name -> lockstep.v1.Vote
+	18, // 5: lockstep.v1.Hello.member:type_name -> lockstep.v1.MemberRecord
 	3,  // 6: lockstep.v1.Hello.standing:type_name -> lockstep.v1.Standing
 	0,  // 7: lockstep.v1.Standing.stage:type_name -> lockstep.v1.Standing.Stage
 	4,  // 8: lockstep.v1.Standing.holding:type_name -> lockstep.v1.Replica
 	5,  // 9: lockstep.v1.Standing.ending:type_name -> lockstep.v1.Ending
 	6,  // 10: lockstep.v1.Standing.broken:type_name -> lockstep.v1.BrokenLink
-	15, // 11: lockstep.v1.Ending.eval:type_name -> lockstep.v1.Ending.EvalEntry
-	16, // 12: lockstep.v1.Evaluation.eval:type_name -> lockstep.v1.Evaluation.EvalEntry
-	11, // 13: lockstep.v1.Order.prepare:type_name -> lockstep.v1.Prepare
-	12, // 14: lockstep.v1.Order.form:type_name -> lockstep.v1.Form
-	13, // 15: lockstep.v1.Order.halt:type_name -> lockstep.v1.Halt
-	9,  // 16: lockstep.v1.Order.agreed:type_name -> lockstep.v1.Vote
-	14, // 17: lockstep.v1.Order.dismiss:type_name -> lockstep.v1.Dismiss
-	18, // 18: lockstep.v1.Form.ring:type_name -> lockstep.v1.RingRecord
-	19, // 19: lockstep.v1.Form.sources:type_name -> lockstep.v1.Seat
-	20, // 20: lockstep.v1.Form.checkpoint_age:type_name -> google.protobuf.Duration
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	16, // 11: lockstep.v1.Ending.eval:type_name -> lockstep.v1.Ending.EvalEntry
+	8,  // 12: lockstep.v1.Progress.curve:type_name -> lockstep.v1.Point
+	17, // 13: lockstep.v1.Evaluation.eval:type_name -> lockstep.v1.Evaluation.EvalEntry
+	12, // 14: lockstep.v1.Order.prepare:type_name -> lockstep.v1.Prepare
+	13, // 15: lockstep.v1.Order.form:type_name -> lockstep.v1.Form
+	14, // 16: lockstep.v1.Order.halt:type_name -> lockstep.v1.Halt
+	10, // 17: lockstep.v1.Order.agreed:type_name -> lockstep.v1.Vote
+	15, // 18: lockstep.v1.Order.dismiss:type_name -> lockstep.v1.Dismiss
+	19, // 19: lockstep.v1.Form.ring:type_name -> lockstep.v1.RingRecord
+	20, // 20: lockstep.v1.Form.sources:type_name -> lockstep.v1.Seat
+	21, // 21: lockstep.v1.Form.checkpoint_age:type_name -> google.protobuf.Duration
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_lockstep_v1_session_proto_init() }
@@ -1422,7 +1511,7 @@ func file_lockstep_v1_session_proto_init() {
 		(*Standing_Error)(nil),
 		(*Standing_Damaged)(nil),
 	}
-	file_lockstep_v1_session_proto_msgTypes[9].OneofWrappers = []any{
+	file_lockstep_v1_session_proto_msgTypes[10].OneofWrappers = []any{
 		(*Order_Prepare)(nil),
 		(*Order_Form)(nil),
 		(*Order_Halt)(nil),
@@ -1435,7 +1524,7 @@ func file_lockstep_v1_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockstep_v1_session_proto_rawDesc), len(file_lockstep_v1_session_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
