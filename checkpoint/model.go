@@ -51,6 +51,9 @@ func DecodeModel(b []byte) ([]tensor.Tensor, Info, error) {
 		return nil, Info{}, errors.New("another program wrote this safetensors file, so it does not say what model its weights belong to: " +
 			"use the model.safetensors of a run, or give these weights to a job as model.init")
 	}
+	if _, _, broken := safetensors.Parse(b); broken != nil {
+		return nil, Info{}, fmt.Errorf("%w: name the model.safetensors that a run left, or copy it again", broken)
+	}
 	if err != nil {
 		return nil, Info{}, err
 	}

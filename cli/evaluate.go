@@ -39,6 +39,7 @@ func evaluateCommand() *cobra.Command {
 			if asJSON {
 				return printJSON(report)
 			}
+			warnOfGaps(report.Gaps)
 			return report.print()
 		},
 	}

@@ -28,12 +28,25 @@ func predictCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return model.WriteCSV(cmd.Context(), stdoutForData(), use.input)
+			gaps, err := model.WriteCSV(cmd.Context(), stdoutForData(), use.input)
+			warnOfGaps(gaps)
+			return err
 		},
 	}
 	cmd.Flags().StringArrayVar(&use.input.Keep, "keep", nil, "copy this `column` of the input into the output (repeatable)")
 	use.add(cmd.Flags())
 	return cmd
+}
+
+func warnOfGaps(gaps []predict.Gap) {
+	for i, gap := range gaps {
+		if i == shownFeatures {
+			say(os.Stderr, "warning: and likewise %s", plural(len(gaps)-i, "more column"))
+			break
+		}
+		say(os.Stderr, "warning: column %q is empty or has a value that training never saw in %s, the first being data row %d; it counts as missing there",
+			gap.Column, plural(gap.Rows, "row"), gap.FirstRow)
+	}
 }
 
 // modelFlags say how a trained model is applied to an input.

@@ -2,14 +2,12 @@ package job
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"github.com/lockstep/lockstep/checkpoint"
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/option"
 	"github.com/lockstep/lockstep/internal/raw"
-	"github.com/lockstep/lockstep/internal/safetensors"
 	"github.com/lockstep/lockstep/model"
 	"github.com/lockstep/lockstep/tensor"
 )
@@ -32,9 +30,6 @@ func LoadTrained(path string) (*Trained, error) {
 		return nil, err
 	}
 	t, err := decodeTrained(content)
-	if errors.Is(err, safetensors.ErrFormat) {
-		return nil, fmt.Errorf("%s: %w: name the model.safetensors that a run left, or copy it again", path, err)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -48,7 +48,7 @@ func readWhole(path string) ([]byte, error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("cannot read the weights: %w", err)
+		return nil, fmt.Errorf("cannot read the model: %w", err)
 	case !info.Mode().IsRegular():
 		return nil, fmt.Errorf("%s is not a file: name one checkpoint, or a model.safetensors", path)
 	case info.Size() > memoryLimit():

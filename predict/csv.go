@@ -20,16 +20,16 @@ import (
 
 // WriteCSV writes a header, and then a line for each row of the input: its kept cells and its prediction.
 // No cell can act as a formula in a spreadsheet. An error in the input's first rows leaves w untouched.
-func (m *Model) WriteCSV(ctx context.Context, w io.Writer, input data.Input) error {
+func (m *Model) WriteCSV(ctx context.Context, w io.Writer, input data.Input) ([]Gap, error) {
 	names := m.columnNames()
 	for _, name := range input.Keep {
 		if slices.Contains(names, name) {
-			return fmt.Errorf("cannot keep the column %q, as the output has its own of that name: rename it in %s", name, input.Path)
+			return nil, fmt.Errorf("cannot keep the column %q, as the output has its own of that name: rename it in %s", name, input.Path)
 		}
 	}
 	var header bytes.Buffer
 	if err := csv.NewWriter(&header).WriteAll([][]string{appendInert(nil, slices.Concat(input.Keep, names))}); err != nil {
-		return err
+		return nil, err
 	}
 	write := func(lines []byte) error {
 		_, err := header.WriteTo(w) // which empties it
@@ -38,17 +38,17 @@ func (m *Model) WriteCSV(ctx context.Context, w io.Writer, input data.Input) err
 		}
 		return err
 	}
-	err := process(ctx, m, input, func(instance model.Model) worker[[]byte] {
-		predict, format := m.predictor(instance, input.Path), newFormatter(m.Schema())
+	gaps, err := process(ctx, m, input, func(instance model.Model) worker[[]byte] {
+		predictor, format := m.newPredictor(instance, input.Path), newFormatter(m.Schema())
 		return func(b batch) ([]byte, error) {
-			predictions, err := predict(b)
+			predictions, err := predictor.predict(b)
 			return format.lines(predictions), err
 		}
 	}, write)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return write(nil)
+	return gaps, write(nil)
 }
 
 // columnNames names the cells that a formatter writes after the kept ones.

@@ -23,6 +23,7 @@ type Evaluation struct {
 	// Both are nil unless the model is a classifier of up to 1,000 classes.
 	Classes   []string `json:"classes,omitempty"`
 	Confusion [][]int  `json:"confusion,omitempty"`
+	Gaps      []Gap    `json:"gaps,omitempty"`
 }
 
 // score is a batch's part of an evaluation.
@@ -49,7 +50,7 @@ func (m *Model) Evaluate(ctx context.Context, input data.Input) (*Evaluation, er
 	}
 	sums, scores := meter.NewSums(), [2][]float32{}
 	input.Labeled = true
-	err = process(ctx, m, input, m.scorer, func(s score) error {
+	e.Gaps, err = process(ctx, m, input, m.scorer, func(s score) error {
 		e.Rows, e.UnlabeledRows = e.Rows+s.rows, e.UnlabeledRows+s.unlabeled
 		for i, sum := range s.sums {
 			sums[i] += sum

@@ -3,6 +3,7 @@ package predict
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/job"
@@ -27,12 +28,13 @@ type worker[R any] func(batch) (R, error)
 
 type outcome[R any] struct {
 	result R
+	gaps   []Gap
 	err    error
 }
 
 // process reads the input on one goroutine, has its batches worked on by up to m.Threads others,
 // and calls use with the results in order, on the caller's. Only a few batches exist at a time.
-func process[R any](ctx context.Context, m *Model, input data.Input, newWorker func(model.Model) worker[R], use func(R) error) error {
+func process[R any](ctx context.Context, m *Model, input data.Input, newWorker func(model.Model) worker[R], use func(R) error) ([]Gap, error) {
 	threads := max(m.Threads, 1)
 	idle := make(chan worker[R], threads)
 	for range threads {
@@ -49,6 +51,7 @@ func process[R any](ctx context.Context, m *Model, input data.Input, newWorker f
 			w = newWorker(instance)
 		}
 		o.result, o.err = w(b)
+		o.gaps = m.findGaps(b)
 		return o
 	}
 
@@ -66,18 +69,27 @@ func process[R any](ctx context.Context, m *Model, input data.Input, newWorker f
 			go func() { done <- work(b) }()
 			return ctx.Err()
 		})
+		if readErr != nil && rows == 0 && ctx.Err() == nil { // the input may be of another kind
+			readErr = fmt.Errorf("reading the model's %s input: %w", m.Schema().Source, readErr)
+		}
 	}()
+	gaps := make([]Gap, len(m.Schema().Columns))
 	for done := range pending {
-		if o := <-done; err == nil {
-			if err = o.err; err == nil {
-				err = use(o.result)
-			}
-			if err != nil {
-				cancel()
-			}
+		o := <-done
+		if err != nil {
+			continue // only waiting for the rest to end
+		}
+		for i, gap := range o.gaps {
+			gaps[i].add(gap)
+		}
+		if err = o.err; err == nil {
+			err = use(o.result)
+		}
+		if err != nil {
+			cancel()
 		}
 	}
-	return cmp.Or(err, readErr)
+	return withoutEmpty(gaps), cmp.Or(err, readErr)
 }
 
 func (m *Model) batchRows() int {

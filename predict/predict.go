@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/metrics"
 	"github.com/lockstep/lockstep/internal/raw"
+	"github.com/lockstep/lockstep/job"
 	"github.com/lockstep/lockstep/model"
 	"github.com/lockstep/lockstep/tensor/vec"
 )
@@ -32,8 +34,12 @@ type Prediction struct {
 func (m *Model) Predict(ctx context.Context, input data.Input) iter.Seq2[Prediction, error] {
 	return func(yield func(Prediction, error) bool) {
 		stopped := errors.New("the loop has ended")
-		err := process(ctx, m, input, func(instance model.Model) worker[[]Prediction] {
-			return m.predictor(instance, input.Path)
+		_, err := process(ctx, m, input, func(instance model.Model) worker[[]Prediction] {
+			predictor := m.newPredictor(instance, input.Path)
+			return func(b batch) ([]Prediction, error) {
+				predictor.results = results{} // the caller may keep the last batch's
+				return predictor.predict(b)
+			}
 		}, func(predictions []Prediction) error {
 			for _, p := range predictions {
 				if !yield(p, nil) {
@@ -48,64 +54,82 @@ func (m *Model) Predict(ctx context.Context, input data.Input) iter.Seq2[Predict
 	}
 }
 
-// predictor returns a worker that predicts. Path names the input in errors.
-func (m *Model) predictor(instance model.Model, path string) worker[[]Prediction] {
-	width, rows := instance.Outputs(), make([]int, m.batchRows())
+// predictor turns batches into predictions, which are valid until its next call.
+type predictor struct {
+	*job.Trained
+	instance model.Model
+	path     string // of the input, for errors
+	rows     []int
+	outputs  []float32
+	results
+}
+
+type results struct {
+	predictions   []Prediction
+	probabilities []float32
+	values        []float64
+}
+
+func (m *Model) newPredictor(instance model.Model, path string) *predictor {
+	p := &predictor{Trained: m.trained, instance: instance, path: path}
+	for row := range m.batchRows() {
+		p.rows = append(p.rows, row)
+	}
+	return p
+}
+
+func (p *predictor) predict(b batch) ([]Prediction, error) {
+	rows, width := b.Set.Rows(), p.Outputs
+	p.outputs = raw.Reuse(p.outputs, rows*width)
+	if _, err := p.instance.Evaluate(p.Weights, b.Set, p.rows[:rows], p.outputs); err != nil {
+		return nil, err
+	}
+	finite := vec.AllFinite(p.outputs)
+	p.predictions = slices.Grow(p.predictions[:0], rows)[:rows]
 	for i := range rows {
-		rows[i] = i
+		if !finite && !vec.AllFinite(p.outputs[i*width:][:width]) {
+			return nil, overflowError(p.path, fmt.Sprintf("data row %d", b.first+i+1))
+		}
+		p.predictions[i].Kept = b.Kept[i]
 	}
-	var outputs []float32
-	return func(b batch) ([]Prediction, error) {
-		predictions := make([]Prediction, b.Set.Rows())
-		outputs = raw.Reuse(outputs, len(predictions)*width)
-		if _, err := instance.Evaluate(m.trained.Weights, b.Set, rows[:len(predictions)], outputs); err != nil {
-			return nil, err
-		}
-		finite := vec.AllFinite(outputs)
-		for i := range predictions {
-			if !finite && !vec.AllFinite(outputs[i*width:][:width]) {
-				return nil, overflowError(path, fmt.Sprintf("data row %d", b.first+i+1))
-			}
-			predictions[i].Kept = b.Kept[i]
-		}
-		if task := m.Schema().Task; task == data.Classification || task == data.NextToken {
-			m.fillClasses(predictions, outputs, width)
-		} else {
-			m.fillValues(predictions, outputs, width)
-		}
-		return predictions, nil
+	if task := p.Schema.Task; task == data.Classification || task == data.NextToken {
+		p.fillClasses()
+	} else {
+		p.fillValues()
 	}
+	return p.predictions, nil
 }
 
 func overflowError(path, rows string) error {
 	return fmt.Errorf("%s: the model's output for %s is not finite: look there for values far beyond those of the training rows", path, rows)
 }
 
-func (m *Model) fillClasses(predictions []Prediction, logits []float32, width int) {
-	classes := max(width, 2) // a single logit is the second class's, and the first has 0
-	probabilities := make([]float32, len(predictions)*classes)
-	for i := range predictions {
-		p := &predictions[i]
-		p.Probabilities = probabilities[i*classes:][:classes:classes]
-		copy(p.Probabilities[classes-width:], logits[i*width:][:width])
-		p.class = metrics.Classify(p.Probabilities).Predicted
-		if m.Schema().Task == data.NextToken {
-			p.Class = string([]byte{byte(p.class)})
+func (p *predictor) fillClasses() {
+	width, classes := p.Outputs, max(p.Outputs, 2)
+	p.probabilities = raw.Reuse(p.probabilities, len(p.predictions)*classes)
+	for i := range p.predictions {
+		row := &p.predictions[i]
+		row.Probabilities = p.probabilities[i*classes:][:classes:classes]
+		row.Probabilities[0] = 0 // a single logit is the second class's
+		copy(row.Probabilities[classes-width:], p.outputs[i*width:][:width])
+		row.class = metrics.Classify(row.Probabilities).Predicted
+		if p.Schema.Task == data.NextToken {
+			row.Class = string([]byte{byte(row.class)})
 		} else {
-			p.Class = m.Schema().Classes[p.class]
+			row.Class = p.Schema.Classes[row.class]
 		}
 	}
-	vec.Softmax(probabilities, probabilities, classes, nil)
+	vec.Softmax(p.probabilities, p.probabilities, classes, nil)
 }
 
-func (m *Model) fillValues(predictions []Prediction, outputs []float32, width int) {
-	values := make([]float64, len(outputs))
-	for i, output := range outputs {
-		if values[i] = float64(output); m.Schema().Task == data.Regression {
-			values[i] = m.Schema().Unscale(output)
+func (p *predictor) fillValues() {
+	p.values = raw.Reuse(p.values, len(p.outputs))
+	for i, output := range p.outputs {
+		if p.values[i] = float64(output); p.Schema.Task == data.Regression {
+			p.values[i] = p.Schema.Unscale(output)
 		}
 	}
-	for i := range predictions {
-		predictions[i].Values = values[i*width:][:width:width]
+	for i := range p.predictions {
+		p.predictions[i].Values = p.values[i*p.Outputs:][:p.Outputs:p.Outputs]
 	}
 }
