@@ -44,8 +44,8 @@ type useRow func(line place, cells [][]byte) error
 func (f *File) eachRow(ctx context.Context, columns []Column, use useRow) (unlabeled int, err error) {
 	numericLabel := slices.ContainsFunc(columns, func(c Column) bool { return c.Index == f.Label && c.Kind == Number })
 	for i := range f.parts {
-		var totals example // the last row, if it is the only one that begins like a row of totals
-		totalsRows := 0
+		var totals example                                // the last row, if it is the only one that begins like a row of totals
+		totalsRows, isText := 0, f.parts[i].header != nil // only a spreadsheet has rows that are not data
 		err := f.eachRowOf(ctx, i, columns, func(line place, cells [][]byte) error {
 			for _, column := range f.blank {
 				if cell := cells[column]; len(cell) > 0 {
@@ -56,14 +56,14 @@ func (f *File) eachRow(ctx context.Context, columns []Column, use useRow) (unlab
 			switch {
 			case f.options.Streamed:
 				return use(line, cells)
-			case first < 0:
+			case first < 0 && isText:
 				return nil
 			case f.Label >= 0 && (isMissing(cells[f.Label]) || numericLabel && isMissingNumber(cells[f.Label])):
 				unlabeled++
 				return nil
 			}
 			totals = example{}
-			if cell := cells[first]; cell[0] > '9' && len(cell) <= len("grand totals:") && bytes.ContainsAny(cell[:1], "gGtTsS") && totalsRow.Match(cell) {
+			if cell := cells[max(first, 0)]; isText && cell[0] > '9' && len(cell) <= len("grand totals:") && bytes.ContainsAny(cell[:1], "gGtTsS") && totalsRow.Match(cell) {
 				if totalsRows++; totalsRows == 1 {
 					totals.keep(line, first, cell)
 				}
@@ -73,7 +73,7 @@ func (f *File) eachRow(ctx context.Context, columns []Column, use useRow) (unlab
 		if err != nil {
 			return 0, err
 		}
-		if totals.line > 0 && f.parts[i].header != nil {
+		if totals.line > 0 {
 			return 0, f.errorAt(totals, "makes the last row look like a row of totals: remove it or, if it is data, move it up")
 		}
 	}
