@@ -33,7 +33,8 @@ ATTENTION = [(32, 64), (8, 16), (20, 50), (64, 256), (64, 1024)]
 
 def attend(qkv: Tensor, heads: int) -> Tensor:
     q, k, v = qkv.unflatten(2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
-    return functional.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2)
+    mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+    return mixed.transpose(1, 2).flatten(2)
 
 
 class Block(nn.Module):
