@@ -37,6 +37,7 @@ func (w *worker) prepare(order *pb.Prepare) *pb.Standing {
 		if old != nil {
 			w.port.offer.withdraw()
 			old.close()
+			w.reports.lastVote.Store(nil) // the next job's generations may have the same numbers
 		}
 		if a == nil {
 			return &pb.Standing{}
