@@ -22,6 +22,8 @@ const (
 	localStorePatience = 15 * time.Second
 )
 
+var errUnwanted = status.Error(codes.FailedPrecondition, "the checkpoint is no longer wanted")
+
 // storeTrouble is a run of failed uploads.
 type storeTrouble struct {
 	since, warned time.Duration
@@ -78,6 +80,10 @@ func (m *Machine) CheckpointKey(file *pb.CheckpointFile) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	// After --fresh the folder is another, and a late upload must stay out of it.
+	if lineage := file.Replica.GetLineage(); lineage != "" && lineage != j.Lineage {
+		return "", errUnwanted
+	}
 	key := checkpoint.Key(file.Replica.GetStep(), file.Replica.GetDigest())
 	if _, _, ok := checkpoint.ParseKey(key); !ok || strings.Contains(key, "/") {
 		return "", status.Errorf(codes.InvalidArgument, "%q is not the name of a checkpoint", key)
@@ -111,7 +117,7 @@ func (ev Uploaded) apply(m *Machine) error {
 	}
 	replica := ev.File.Replica
 	if !j.active() || replica.Lineage != j.Lineage {
-		return status.Error(codes.FailedPrecondition, "the checkpoint is no longer wanted")
+		return errUnwanted
 	}
 	if ev.Err != nil {
 		m.storeFailed(j, ev.Err)
