@@ -94,6 +94,9 @@ func (m *Machine) newestState(j *run, usable []*member) (start, bool) {
 
 // form starts the next ring of a job that has none, or says what it waits for.
 func (m *Machine) form(j *run) {
+	if slices.ContainsFunc(m.membersOf(j), (*member).inRing) {
+		return // it has been told to halt, and may hold the newest state
+	}
 	usable := m.usable(j)
 	pausing := func(step int64) bool { return j.PauseAt != nil && *j.PauseAt <= step }
 	if j.stage == gathering && m.now < j.gatherUntil && m.expectsMore(j, len(usable)) {
@@ -117,7 +120,7 @@ func (m *Machine) form(j *run) {
 		// Too few to train, so those that hold the state only checkpoint it.
 		m.startRing(j, from, from.holders, new(from.step))
 	default:
-		m.wait(j, from.step, len(usable))
+		m.wait(j, from.step, usable)
 	}
 }
 
@@ -210,13 +213,16 @@ func (j *run) apportion(members []*member) []*pb.Seat {
 }
 
 // wait says why a job has too few workers, or fails one that no worker can prepare.
-func (m *Machine) wait(j *run, step int64, ready int) {
+func (m *Machine) wait(j *run, step int64, usable []*member) {
 	var unfit string
-	coming := 0
+	coming, benched := 0, 0
 	for _, w := range m.sortedMembers() {
 		unfit = cmp.Or(unfit, w.unfit[j.Ticket])
 		if w.lacks(j) == "" {
 			coming++
+		}
+		if w.job == j && m.benched(w) && !slices.Contains(usable, w) {
+			benched++
 		}
 	}
 	if unfit != "" && coming == 0 && j.Tally.FirstStep == nil {
@@ -228,7 +234,10 @@ func (m *Machine) wait(j *run, step int64, ready int) {
 	}
 	j.Tally.StepsRedone += max(0, j.Tally.Step-step)
 	j.Tally.Step, j.progressAt = step, time.Time{}
-	reason := fmt.Sprintf("%d workers are ready, and the job needs %d (workers.min)", ready, j.spec.Workers.Min)
+	reason := fmt.Sprintf("%d workers are ready, and the job needs %d (workers.min)", len(usable), j.spec.Workers.Min)
+	if benched > 0 {
+		reason += fmt.Sprintf("; %d more will come off the bench, where repeated faults put them", benched)
+	}
 	if lacking := m.lacking(j); len(lacking) > 0 {
 		reason += "; " + strings.Join(lacking, "; ")
 	}
