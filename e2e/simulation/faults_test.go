@@ -16,7 +16,8 @@ const maxFlips = 2
 type storm struct {
 	*cluster
 	random *rand.Rand
-	job    *watched
+	// next, if not nil, is queued behind job.
+	job, next *watched
 	// hosts is how many workers' hosts there are, with or without a process.
 	hosts, flips int
 	// lasting counts the faults that have yet to be lifted.

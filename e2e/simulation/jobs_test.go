@@ -69,3 +69,31 @@ func TestSubmittingANameAgain(t *testing.T) {
 		c.require(err == nil && len(keys) == 3, "the old run's folder holds %v (%v)", keys, err)
 	})
 }
+
+func TestVotesOnOneJobDoNotCountForTheNext(t *testing.T) {
+	scenario(t, 2, 2, func(c *cluster) {
+		c.submit("name=first", "steps=25").finish()
+		second := c.submit("name=second", "steps=30", "seed=2")
+		second.awaitRing(time.Second, 2)
+		c.process("c1").terminate() // members repeat their last vote to c2
+		c.awaitLeader(time.Second, "c2")
+		second.finishInOneRing()
+	})
+}
+
+func TestLateUploadStaysOutOfAFreshRun(t *testing.T) {
+	scenario(t, 1, 1, func(c *cluster) {
+		c.submit()
+		c.awaitStep("w1", 1)
+		c.disk.down.begin()
+		c.awaitStep("w1", 21)
+		late := c.process("w1")
+		late.freeze() // with a checkpoint still to send
+		time.Sleep(3 * time.Second)
+		c.disk.down.lift()
+		fresh := c.submitAs(client.Submission{Spec: c.seal("steps=10", "seed=2"), Fresh: true})
+		late.thaw()
+		fresh.finish()
+		c.require(len(fresh.storedSteps()) == 1, "the fresh run's folder holds steps %v", fresh.storedSteps())
+	})
+}

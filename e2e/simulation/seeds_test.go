@@ -54,10 +54,15 @@ func runSeed(t *testing.T, seed uint64, plantedBug func(*process, worker.Moment)
 	findings, trace = simulate(t, l, func(c *cluster) {
 		c.tracef("%d coordinators, %d workers, latency %s, job %q", l.coordinatorCount, l.workerCount, l.latency, sets)
 		s := &storm{cluster: c, random: random, hosts: l.workerCount, job: c.submit(sets...)}
+		if random.IntN(4) == 0 {
+			s.next = c.submit("name=next", "steps=8", "checkpoint.every=4")
+		}
 		struck = s.rage(faults[seed%uint64(len(faults))])
 	})
 	return struck, findings, trace
 }
+
+func (s *storm) ended() bool { return s.job.ended.Load() && (s.next == nil || s.next.ended.Load()) }
 
 // rage lets faults strike, lifts them all, and requires the job to finish.
 func (s *storm) rage(featured fault) (struck []string) {
@@ -69,7 +74,7 @@ func (s *storm) rage(featured fault) (struck []string) {
 	var aimed []func()
 	for i := range 5 + s.random.IntN(10) {
 		time.Sleep(s.span() / 3)
-		if s.judge.record(s.job.name).Result != nil {
+		if s.ended() {
 			break
 		}
 		f := pick(s.random, kinds...)
@@ -98,8 +103,11 @@ func (s *storm) rage(featured fault) (struck []string) {
 		if s.judge.record(s.job.name).PauseAt != nil {
 			_, _ = s.client.Resume(s.ctx, s.job.name)
 		}
-		return s.job.ended.Load()
+		return s.ended()
 	})
+	if s.next != nil {
+		s.next.finish()
+	}
 	result := s.job.finish()
 
 	for _, count := range aimed {

@@ -226,3 +226,16 @@ func TestReplaysAreCapped(t *testing.T) {
 		c.require(j.status().Checkpoint.Step == 20 && !c.judge.pastLimit, "status: %v", j.status())
 	})
 }
+
+func TestJobSaysThatItWaitsForABenchedWorker(t *testing.T) {
+	scenario(t, 1, 2, func(c *cluster) {
+		j := c.submit("steps=30", "workers.min=2")
+		for range 2 {
+			c.awaitStep("w2", 1)
+			c.process("w2").kill()
+			c.startWorker("w2")
+		}
+		c.within(2*time.Second, "the note", func() bool { return strings.Contains(j.notes(), "1 more will come off the bench") })
+		j.finish()
+	})
+}
