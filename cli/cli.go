@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -28,7 +29,13 @@ const (
 )
 
 // Main runs the `coord` command line, whose `worker` subcommand is the other role, and exits.
-func Main() { os.Exit(execute(coordCommand())) }
+// Started under the name `worker`, as through a link, it is Worker.
+func Main() {
+	if filepath.Base(os.Args[0]) == "worker" {
+		Worker()
+	}
+	os.Exit(execute(coordCommand()))
+}
 
 // Worker runs the `worker` command line, and exits.
 func Worker() { os.Exit(execute(workerCommand())) }
@@ -38,6 +45,7 @@ func execute(root *cobra.Command) int {
 	defer stop()
 	// The first signal asks for a clean stop; a second ends the process.
 	context.AfterFunc(ctx, stop)
+	go reportVitals()
 
 	root.SilenceErrors, root.SilenceUsage = true, true
 	if build, ok := debug.ReadBuildInfo(); ok {

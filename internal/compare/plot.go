@@ -17,6 +17,7 @@ var palette = []color.NRGBA{
 
 // Plot draws each run's loss against the samples that it evaluated, and saves that under each path, by its extension.
 func Plot(title string, outcomes []Outcome, target float64, paths ...string) error {
+	plot.DefaultFont.Variant = "Sans"
 	p := plot.New()
 	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = title, "samples evaluated", "training loss"
 	p.Legend.Left = true
@@ -45,7 +46,7 @@ func Plot(title string, outcomes []Outcome, target float64, paths ...string) err
 	// Methods differ by orders of magnitude on both axes. Some losses can be zero or less, though.
 	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
 		if axis.Min > 0 && axis.Max > 10*axis.Min {
-			axis.Scale, axis.Tick.Marker = plot.LogScale{}, plot.LogTicks{Prec: -1}
+			axis.Scale, axis.Tick.Marker = plot.LogScale{}, plot.LogTicks{Prec: 8}
 		}
 	}
 	for _, path := range paths {

@@ -38,6 +38,13 @@ type Event struct {
 	Redone     int64              `json:"steps_redone"`
 	Message    string             `json:"message"`
 	Error      string             `json:"error"`
+	Curve      []Point            `json:"curve"`
+}
+
+// Point is one of a job's loss curve.
+type Point struct {
+	Step    int64   `json:"step"`
+	Seconds float64 `json:"seconds"`
 }
 
 // Seat is one worker of a ring.
