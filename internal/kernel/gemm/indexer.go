@@ -57,7 +57,7 @@ func (x *Indexer) Mul(c, a Rows, cols Table, b Rows, width int, start []float32)
 		args.a, args.b, args.c, args.vectors = a.Data, b.Data[col:], c.Data[col:], ceilDiv(width, k.lanes)
 		for i := range depths.count {
 			from, depth := depths.piece(i)
-			args.rows, args.aRows, args.cRows, args.start = rows, a.At.offsets, c.At.offsets, nil
+			args.row, args.rows, args.aRows, args.cRows, args.start = 0, rows, a.At.offsets, c.At.offsets, nil
 			args.depth, args.aCols, args.bRows = depth, cols.offsets[from:], b.At.offsets[from:]
 			if i == 0 && start != nil {
 				args.start = start[col:]
@@ -104,7 +104,7 @@ func (x *Indexer) AddSparse(c Rows, row, span int, b Rows, width int) {
 	// Where rows overlap, a number is in a later strip of an earlier row.
 	for strip := strips.count - 1; strip >= 0; strip-- {
 		col, width := strips.piece(strip)
-		args.rows, args.cRows, args.vectors = rows, c.At.offsets, ceilDiv(width, k.lanes)
+		args.row, args.rows, args.cRows, args.vectors = 0, rows, c.At.offsets, ceilDiv(width, k.lanes)
 		args.b, args.c = b.Data[col:], c.Data[col:]
 		k.indexedSparse(args)
 	}

@@ -42,12 +42,12 @@ type block struct {
 }
 
 // indexed is the argument of the kernels that find rows and columns through tables
-// of offsets. Their depth is at least 1. They use up rows, aRows and cRows.
+// of offsets. Their depth is at least 1. Row must start at 0, and they may change it and rows.
 type indexed struct {
-	rows, vectors, depth int
-	a, b, c, start       []float32
-	aRows, aCols         []int32
-	bRows, cRows         []int32
-	span                 view     // the left factor of indexedSparse
-	masks                []uint64 // for each of its rows, which numbers to multiply
+	row, rows, vectors, depth int
+	a, b, c, start            []float32
+	aRows, aCols              []int32
+	bRows, cRows              []int32
+	span                      view     // the left factor of indexedSparse
+	masks                     []uint64 // for each of its rows, which numbers to multiply
 }

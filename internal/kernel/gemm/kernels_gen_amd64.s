@@ -3656,6 +3656,8 @@ l224:
 
 l227:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -3683,6 +3685,8 @@ l227:
 
 l226:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -3729,6 +3733,8 @@ l228:
 	JNZ          l228
 	VXORPS       Y12, Y12, Y12
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -3765,8 +3771,7 @@ l228:
 	VMOVUPS      Y10, 32(CX)
 	VADDPS       Y11, Y12, Y11
 	VMOVUPS      Y11, 64(CX)
-	ADDQ         $0x10, indexed_aRows+0(AX)
-	ADDQ         $0x10, indexed_cRows+0(AX)
+	ADDQ         $0x04, indexed_row+0(AX)
 	SUBQ         $0x04, indexed_rows+0(AX)
 	JGE          l224
 
@@ -3789,6 +3794,8 @@ l229:
 
 l232:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -3804,6 +3811,8 @@ l232:
 
 l231:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -3836,6 +3845,8 @@ l233:
 	JNZ          l233
 	VXORPS       Y6, Y6, Y6
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -3854,8 +3865,7 @@ l233:
 	VMOVUPS      Y4, 32(CX)
 	VADDPS       Y5, Y6, Y5
 	VMOVUPS      Y5, 64(CX)
-	ADDQ         $0x08, indexed_aRows+0(AX)
-	ADDQ         $0x08, indexed_cRows+0(AX)
+	ADDQ         $0x02, indexed_row+0(AX)
 	SUBQ         $0x02, indexed_rows+0(AX)
 	JGE          l229
 
@@ -3875,6 +3885,8 @@ l234:
 
 l237:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), CX
 	SHLQ    $0x02, CX
 	ADDQ    indexed_c+0(AX), CX
@@ -3884,6 +3896,8 @@ l237:
 
 l236:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), CX
 	SHLQ    $0x02, CX
 	ADDQ    indexed_a+0(AX), CX
@@ -3909,6 +3923,8 @@ l238:
 	JNZ          l238
 	VXORPS       Y3, Y3, Y3
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), CX
 	SHLQ         $0x02, CX
 	ADDQ         indexed_c+0(AX), CX
@@ -3918,8 +3934,7 @@ l238:
 	VMOVUPS      Y1, 32(CX)
 	VADDPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 64(CX)
-	ADDQ         $0x04, indexed_aRows+0(AX)
-	ADDQ         $0x04, indexed_cRows+0(AX)
+	ADDQ         $0x01, indexed_row+0(AX)
 	SUBQ         $0x01, indexed_rows+0(AX)
 	JGE          l234
 
@@ -3954,6 +3969,8 @@ l240:
 
 l243:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -3987,6 +4004,8 @@ l243:
 
 l242:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -4040,6 +4059,8 @@ l244:
 	JNZ          l244
 	VXORPS       Y12, Y12, Y12
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -4082,8 +4103,7 @@ l244:
 	VMOVUPS      Y10, (CX)
 	VADDPS       Y11, Y12, Y11
 	VMOVUPS      Y11, 32(CX)
-	ADDQ         $0x18, indexed_aRows+0(AX)
-	ADDQ         $0x18, indexed_cRows+0(AX)
+	ADDQ         $0x06, indexed_row+0(AX)
 	SUBQ         $0x06, indexed_rows+0(AX)
 	JGE          l240
 
@@ -4108,6 +4128,8 @@ l245:
 
 l248:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -4131,6 +4153,8 @@ l248:
 
 l247:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -4172,6 +4196,8 @@ l249:
 	JNZ          l249
 	VXORPS       Y8, Y8, Y8
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -4200,8 +4226,7 @@ l249:
 	VMOVUPS      Y6, (CX)
 	VADDPS       Y7, Y8, Y7
 	VMOVUPS      Y7, 32(CX)
-	ADDQ         $0x10, indexed_aRows+0(AX)
-	ADDQ         $0x10, indexed_cRows+0(AX)
+	ADDQ         $0x04, indexed_row+0(AX)
 	SUBQ         $0x04, indexed_rows+0(AX)
 	JGE          l245
 
@@ -4222,6 +4247,8 @@ l250:
 
 l253:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -4235,6 +4262,8 @@ l253:
 
 l252:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -4264,6 +4293,8 @@ l254:
 	JNZ          l254
 	VXORPS       Y4, Y4, Y4
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -4278,8 +4309,7 @@ l254:
 	VMOVUPS      Y2, (CX)
 	VADDPS       Y3, Y4, Y3
 	VMOVUPS      Y3, 32(CX)
-	ADDQ         $0x08, indexed_aRows+0(AX)
-	ADDQ         $0x08, indexed_cRows+0(AX)
+	ADDQ         $0x02, indexed_row+0(AX)
 	SUBQ         $0x02, indexed_rows+0(AX)
 	JGE          l250
 
@@ -4298,6 +4328,8 @@ l255:
 
 l258:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), CX
 	SHLQ    $0x02, CX
 	ADDQ    indexed_c+0(AX), CX
@@ -4306,6 +4338,8 @@ l258:
 
 l257:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), CX
 	SHLQ    $0x02, CX
 	ADDQ    indexed_a+0(AX), CX
@@ -4329,6 +4363,8 @@ l259:
 	JNZ          l259
 	VXORPS       Y2, Y2, Y2
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), CX
 	SHLQ         $0x02, CX
 	ADDQ         indexed_c+0(AX), CX
@@ -4336,8 +4372,7 @@ l259:
 	VMOVUPS      Y0, (CX)
 	VADDPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 32(CX)
-	ADDQ         $0x04, indexed_aRows+0(AX)
-	ADDQ         $0x04, indexed_cRows+0(AX)
+	ADDQ         $0x01, indexed_row+0(AX)
 	SUBQ         $0x01, indexed_rows+0(AX)
 	JGE          l255
 
@@ -4368,6 +4403,8 @@ l261:
 
 l264:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -4403,6 +4440,8 @@ l264:
 
 l263:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -4459,6 +4498,8 @@ l265:
 	JNZ          l265
 	VXORPS       Y8, Y8, Y8
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -4499,8 +4540,7 @@ l265:
 	ADDQ         indexed_c+0(AX), CX
 	VADDPS       Y7, Y8, Y7
 	VMOVUPS      Y7, (CX)
-	ADDQ         $0x20, indexed_aRows+0(AX)
-	ADDQ         $0x20, indexed_cRows+0(AX)
+	ADDQ         $0x08, indexed_row+0(AX)
 	SUBQ         $0x08, indexed_rows+0(AX)
 	JGE          l261
 
@@ -4521,6 +4561,8 @@ l266:
 
 l269:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -4540,6 +4582,8 @@ l269:
 
 l268:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -4576,6 +4620,8 @@ l270:
 	JNZ          l270
 	VXORPS       Y4, Y4, Y4
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -4596,8 +4642,7 @@ l270:
 	ADDQ         indexed_c+0(AX), CX
 	VADDPS       Y3, Y4, Y3
 	VMOVUPS      Y3, (CX)
-	ADDQ         $0x10, indexed_aRows+0(AX)
-	ADDQ         $0x10, indexed_cRows+0(AX)
+	ADDQ         $0x04, indexed_row+0(AX)
 	SUBQ         $0x04, indexed_rows+0(AX)
 	JGE          l266
 
@@ -4616,6 +4661,8 @@ l271:
 
 l274:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -4627,6 +4674,8 @@ l274:
 
 l273:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -4653,6 +4702,8 @@ l275:
 	JNZ          l275
 	VXORPS       Y2, Y2, Y2
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -4663,8 +4714,7 @@ l275:
 	ADDQ         indexed_c+0(AX), CX
 	VADDPS       Y1, Y2, Y1
 	VMOVUPS      Y1, (CX)
-	ADDQ         $0x08, indexed_aRows+0(AX)
-	ADDQ         $0x08, indexed_cRows+0(AX)
+	ADDQ         $0x02, indexed_row+0(AX)
 	SUBQ         $0x02, indexed_rows+0(AX)
 	JGE          l271
 
@@ -4682,6 +4732,8 @@ l276:
 
 l279:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), CX
 	SHLQ    $0x02, CX
 	ADDQ    indexed_c+0(AX), CX
@@ -4689,6 +4741,8 @@ l279:
 
 l278:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), CX
 	SHLQ    $0x02, CX
 	ADDQ    indexed_a+0(AX), CX
@@ -4710,13 +4764,14 @@ l280:
 	JNZ          l280
 	VXORPS       Y1, Y1, Y1
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), CX
 	SHLQ         $0x02, CX
 	ADDQ         indexed_c+0(AX), CX
 	VADDPS       Y0, Y1, Y0
 	VMOVUPS      Y0, (CX)
-	ADDQ         $0x04, indexed_aRows+0(AX)
-	ADDQ         $0x04, indexed_cRows+0(AX)
+	ADDQ         $0x01, indexed_row+0(AX)
 	SUBQ         $0x01, indexed_rows+0(AX)
 	JGE          l276
 
@@ -4750,6 +4805,8 @@ l282:
 	TESTQ   R9, R9
 	JZ      l284
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -4792,6 +4849,8 @@ l285:
 	JNZ          l285
 	VXORPS       Y14, Y14, Y14
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -4827,7 +4886,7 @@ l285:
 l284:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l282
 
@@ -4854,6 +4913,8 @@ l287:
 	TESTQ   R9, R9
 	JZ      l289
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -4894,6 +4955,8 @@ l290:
 	JNZ          l290
 	VXORPS       Y13, Y13, Y13
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -4927,7 +4990,7 @@ l290:
 l289:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l287
 
@@ -4954,6 +5017,8 @@ l292:
 	TESTQ   R9, R9
 	JZ      l294
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -4992,6 +5057,8 @@ l295:
 	JNZ          l295
 	VXORPS       Y12, Y12, Y12
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -5023,7 +5090,7 @@ l295:
 l294:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l292
 
@@ -5050,6 +5117,8 @@ l297:
 	TESTQ   R9, R9
 	JZ      l299
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -5086,6 +5155,8 @@ l300:
 	JNZ          l300
 	VXORPS       Y11, Y11, Y11
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -5115,7 +5186,7 @@ l300:
 l299:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l297
 
@@ -5142,6 +5213,8 @@ l302:
 	TESTQ   R9, R9
 	JZ      l304
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -5176,6 +5249,8 @@ l305:
 	JNZ          l305
 	VXORPS       Y10, Y10, Y10
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -5203,7 +5278,7 @@ l305:
 l304:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l302
 
@@ -5230,6 +5305,8 @@ l307:
 	TESTQ   R9, R9
 	JZ      l309
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -5262,6 +5339,8 @@ l310:
 	JNZ          l310
 	VXORPS       Y9, Y9, Y9
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -5287,7 +5366,7 @@ l310:
 l309:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l307
 
@@ -5314,6 +5393,8 @@ l312:
 	TESTQ   R9, R9
 	JZ      l314
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -5344,6 +5425,8 @@ l315:
 	JNZ          l315
 	VXORPS       Y8, Y8, Y8
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -5367,7 +5450,7 @@ l315:
 l314:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l312
 
@@ -5394,6 +5477,8 @@ l317:
 	TESTQ   R9, R9
 	JZ      l319
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -5422,6 +5507,8 @@ l320:
 	JNZ          l320
 	VXORPS       Y7, Y7, Y7
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -5443,7 +5530,7 @@ l320:
 l319:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l317
 
@@ -5470,6 +5557,8 @@ l322:
 	TESTQ   R9, R9
 	JZ      l324
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -5496,6 +5585,8 @@ l325:
 	JNZ          l325
 	VXORPS       Y6, Y6, Y6
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -5515,7 +5606,7 @@ l325:
 l324:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l322
 
@@ -5542,6 +5633,8 @@ l327:
 	TESTQ   R9, R9
 	JZ      l329
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -5566,6 +5659,8 @@ l330:
 	JNZ          l330
 	VXORPS       Y5, Y5, Y5
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -5583,7 +5678,7 @@ l330:
 l329:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l327
 
@@ -5610,6 +5705,8 @@ l332:
 	TESTQ   R9, R9
 	JZ      l334
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -5632,6 +5729,8 @@ l335:
 	JNZ          l335
 	VXORPS       Y4, Y4, Y4
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -5647,7 +5746,7 @@ l335:
 l334:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l332
 
@@ -5674,6 +5773,8 @@ l337:
 	TESTQ   R9, R9
 	JZ      l339
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -5694,6 +5795,8 @@ l340:
 	JNZ          l340
 	VXORPS       Y3, Y3, Y3
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -5707,7 +5810,7 @@ l340:
 l339:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l337
 
@@ -5734,6 +5837,8 @@ l342:
 	TESTQ   R9, R9
 	JZ      l344
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -5752,6 +5857,8 @@ l345:
 	JNZ          l345
 	VXORPS       Y2, Y2, Y2
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -5763,7 +5870,7 @@ l345:
 l344:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l342
 
@@ -5790,6 +5897,8 @@ l347:
 	TESTQ   R9, R9
 	JZ      l349
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -5806,6 +5915,8 @@ l350:
 	JNZ          l350
 	VXORPS       Y1, Y1, Y1
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -5815,7 +5926,7 @@ l350:
 l349:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l347
 
@@ -11262,6 +11373,8 @@ l632:
 
 l635:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -11307,6 +11420,8 @@ l635:
 
 l634:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -11374,6 +11489,8 @@ l636:
 	JNZ          l636
 	VXORPS       Z24, Z24, Z24
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -11440,8 +11557,7 @@ l636:
 	VMOVUPS      Z22, 128(CX)
 	VADDPS       Z23, Z24, Z23
 	VMOVUPS      Z23, 192(CX)
-	ADDQ         $0x18, indexed_aRows+0(AX)
-	ADDQ         $0x18, indexed_cRows+0(AX)
+	ADDQ         $0x06, indexed_row+0(AX)
 	SUBQ         $0x06, indexed_rows+0(AX)
 	JGE          l632
 
@@ -11474,6 +11590,8 @@ l637:
 
 l640:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -11505,6 +11623,8 @@ l640:
 
 l639:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -11556,6 +11676,8 @@ l641:
 	JNZ          l641
 	VXORPS       Z16, Z16, Z16
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -11600,8 +11722,7 @@ l641:
 	VMOVUPS      Z14, 128(CX)
 	VADDPS       Z15, Z16, Z15
 	VMOVUPS      Z15, 192(CX)
-	ADDQ         $0x10, indexed_aRows+0(AX)
-	ADDQ         $0x10, indexed_cRows+0(AX)
+	ADDQ         $0x04, indexed_row+0(AX)
 	SUBQ         $0x04, indexed_rows+0(AX)
 	JGE          l637
 
@@ -11626,6 +11747,8 @@ l642:
 
 l645:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -11643,6 +11766,8 @@ l645:
 
 l644:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -11678,6 +11803,8 @@ l646:
 	JNZ          l646
 	VXORPS       Z8, Z8, Z8
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -11700,8 +11827,7 @@ l646:
 	VMOVUPS      Z6, 128(CX)
 	VADDPS       Z7, Z8, Z7
 	VMOVUPS      Z7, 192(CX)
-	ADDQ         $0x08, indexed_aRows+0(AX)
-	ADDQ         $0x08, indexed_cRows+0(AX)
+	ADDQ         $0x02, indexed_row+0(AX)
 	SUBQ         $0x02, indexed_rows+0(AX)
 	JGE          l642
 
@@ -11722,6 +11848,8 @@ l647:
 
 l650:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), CX
 	SHLQ    $0x02, CX
 	ADDQ    indexed_c+0(AX), CX
@@ -11732,6 +11860,8 @@ l650:
 
 l649:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), CX
 	SHLQ    $0x02, CX
 	ADDQ    indexed_a+0(AX), CX
@@ -11759,6 +11889,8 @@ l651:
 	JNZ          l651
 	VXORPS       Z4, Z4, Z4
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), CX
 	SHLQ         $0x02, CX
 	ADDQ         indexed_c+0(AX), CX
@@ -11770,8 +11902,7 @@ l651:
 	VMOVUPS      Z2, 128(CX)
 	VADDPS       Z3, Z4, Z3
 	VMOVUPS      Z3, 192(CX)
-	ADDQ         $0x04, indexed_aRows+0(AX)
-	ADDQ         $0x04, indexed_cRows+0(AX)
+	ADDQ         $0x01, indexed_row+0(AX)
 	SUBQ         $0x01, indexed_rows+0(AX)
 	JGE          l647
 
@@ -11818,6 +11949,8 @@ l653:
 
 l656:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -11869,6 +12002,8 @@ l656:
 
 l655:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -11943,6 +12078,8 @@ l657:
 	JNZ          l657
 	VXORPS       Z24, Z24, Z24
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -12015,8 +12152,7 @@ l657:
 	VMOVUPS      Z22, 64(CX)
 	VADDPS       Z23, Z24, Z23
 	VMOVUPS      Z23, 128(CX)
-	ADDQ         $0x20, indexed_aRows+0(AX)
-	ADDQ         $0x20, indexed_cRows+0(AX)
+	ADDQ         $0x08, indexed_row+0(AX)
 	SUBQ         $0x08, indexed_rows+0(AX)
 	JGE          l653
 
@@ -12045,6 +12181,8 @@ l658:
 
 l661:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -12072,6 +12210,8 @@ l661:
 
 l660:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -12118,6 +12258,8 @@ l662:
 	JNZ          l662
 	VXORPS       Z12, Z12, Z12
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -12154,8 +12296,7 @@ l662:
 	VMOVUPS      Z10, 64(CX)
 	VADDPS       Z11, Z12, Z11
 	VMOVUPS      Z11, 128(CX)
-	ADDQ         $0x10, indexed_aRows+0(AX)
-	ADDQ         $0x10, indexed_cRows+0(AX)
+	ADDQ         $0x04, indexed_row+0(AX)
 	SUBQ         $0x04, indexed_rows+0(AX)
 	JGE          l658
 
@@ -12178,6 +12319,8 @@ l663:
 
 l666:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -12193,6 +12336,8 @@ l666:
 
 l665:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -12225,6 +12370,8 @@ l667:
 	JNZ          l667
 	VXORPS       Z6, Z6, Z6
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -12243,8 +12390,7 @@ l667:
 	VMOVUPS      Z4, 64(CX)
 	VADDPS       Z5, Z6, Z5
 	VMOVUPS      Z5, 128(CX)
-	ADDQ         $0x08, indexed_aRows+0(AX)
-	ADDQ         $0x08, indexed_cRows+0(AX)
+	ADDQ         $0x02, indexed_row+0(AX)
 	SUBQ         $0x02, indexed_rows+0(AX)
 	JGE          l663
 
@@ -12264,6 +12410,8 @@ l668:
 
 l671:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), CX
 	SHLQ    $0x02, CX
 	ADDQ    indexed_c+0(AX), CX
@@ -12273,6 +12421,8 @@ l671:
 
 l670:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), CX
 	SHLQ    $0x02, CX
 	ADDQ    indexed_a+0(AX), CX
@@ -12298,6 +12448,8 @@ l672:
 	JNZ          l672
 	VXORPS       Z3, Z3, Z3
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), CX
 	SHLQ         $0x02, CX
 	ADDQ         indexed_c+0(AX), CX
@@ -12307,8 +12459,7 @@ l672:
 	VMOVUPS      Z1, 64(CX)
 	VADDPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 128(CX)
-	ADDQ         $0x04, indexed_aRows+0(AX)
-	ADDQ         $0x04, indexed_cRows+0(AX)
+	ADDQ         $0x01, indexed_row+0(AX)
 	SUBQ         $0x01, indexed_rows+0(AX)
 	JGE          l668
 
@@ -12347,6 +12498,8 @@ l674:
 
 l677:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -12390,6 +12543,8 @@ l677:
 
 l676:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -12455,6 +12610,8 @@ l678:
 	JNZ          l678
 	VXORPS       Z16, Z16, Z16
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -12511,8 +12668,7 @@ l678:
 	VMOVUPS      Z14, (CX)
 	VADDPS       Z15, Z16, Z15
 	VMOVUPS      Z15, 64(CX)
-	ADDQ         $0x20, indexed_aRows+0(AX)
-	ADDQ         $0x20, indexed_cRows+0(AX)
+	ADDQ         $0x08, indexed_row+0(AX)
 	SUBQ         $0x08, indexed_rows+0(AX)
 	JGE          l674
 
@@ -12537,6 +12693,8 @@ l679:
 
 l682:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -12560,6 +12718,8 @@ l682:
 
 l681:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -12601,6 +12761,8 @@ l683:
 	JNZ          l683
 	VXORPS       Z8, Z8, Z8
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -12629,8 +12791,7 @@ l683:
 	VMOVUPS      Z6, (CX)
 	VADDPS       Z7, Z8, Z7
 	VMOVUPS      Z7, 64(CX)
-	ADDQ         $0x10, indexed_aRows+0(AX)
-	ADDQ         $0x10, indexed_cRows+0(AX)
+	ADDQ         $0x04, indexed_row+0(AX)
 	SUBQ         $0x04, indexed_rows+0(AX)
 	JGE          l679
 
@@ -12651,6 +12812,8 @@ l684:
 
 l687:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -12664,6 +12827,8 @@ l687:
 
 l686:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -12693,6 +12858,8 @@ l688:
 	JNZ          l688
 	VXORPS       Z4, Z4, Z4
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -12707,8 +12874,7 @@ l688:
 	VMOVUPS      Z2, (CX)
 	VADDPS       Z3, Z4, Z3
 	VMOVUPS      Z3, 64(CX)
-	ADDQ         $0x08, indexed_aRows+0(AX)
-	ADDQ         $0x08, indexed_cRows+0(AX)
+	ADDQ         $0x02, indexed_row+0(AX)
 	SUBQ         $0x02, indexed_rows+0(AX)
 	JGE          l684
 
@@ -12727,6 +12893,8 @@ l689:
 
 l692:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), CX
 	SHLQ    $0x02, CX
 	ADDQ    indexed_c+0(AX), CX
@@ -12735,6 +12903,8 @@ l692:
 
 l691:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), CX
 	SHLQ    $0x02, CX
 	ADDQ    indexed_a+0(AX), CX
@@ -12758,6 +12928,8 @@ l693:
 	JNZ          l693
 	VXORPS       Z2, Z2, Z2
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), CX
 	SHLQ         $0x02, CX
 	ADDQ         indexed_c+0(AX), CX
@@ -12765,8 +12937,7 @@ l693:
 	VMOVUPS      Z0, (CX)
 	VADDPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
-	ADDQ         $0x04, indexed_aRows+0(AX)
-	ADDQ         $0x04, indexed_cRows+0(AX)
+	ADDQ         $0x01, indexed_row+0(AX)
 	SUBQ         $0x01, indexed_rows+0(AX)
 	JGE          l689
 
@@ -12797,6 +12968,8 @@ l695:
 
 l698:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -12832,6 +13005,8 @@ l698:
 
 l697:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -12888,6 +13063,8 @@ l699:
 	JNZ          l699
 	VXORPS       Z8, Z8, Z8
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -12928,8 +13105,7 @@ l699:
 	ADDQ         indexed_c+0(AX), CX
 	VADDPS       Z7, Z8, Z7
 	VMOVUPS      Z7, (CX)
-	ADDQ         $0x20, indexed_aRows+0(AX)
-	ADDQ         $0x20, indexed_cRows+0(AX)
+	ADDQ         $0x08, indexed_row+0(AX)
 	SUBQ         $0x08, indexed_rows+0(AX)
 	JGE          l695
 
@@ -12950,6 +13126,8 @@ l700:
 
 l703:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -12969,6 +13147,8 @@ l703:
 
 l702:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -13005,6 +13185,8 @@ l704:
 	JNZ          l704
 	VXORPS       Z4, Z4, Z4
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -13025,8 +13207,7 @@ l704:
 	ADDQ         indexed_c+0(AX), CX
 	VADDPS       Z3, Z4, Z3
 	VMOVUPS      Z3, (CX)
-	ADDQ         $0x10, indexed_aRows+0(AX)
-	ADDQ         $0x10, indexed_cRows+0(AX)
+	ADDQ         $0x04, indexed_row+0(AX)
 	SUBQ         $0x04, indexed_rows+0(AX)
 	JGE          l700
 
@@ -13045,6 +13226,8 @@ l705:
 
 l708:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_c+0(AX), DX
@@ -13056,6 +13239,8 @@ l708:
 
 l707:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), DX
 	SHLQ    $0x02, DX
 	ADDQ    indexed_a+0(AX), DX
@@ -13082,6 +13267,8 @@ l709:
 	JNZ          l709
 	VXORPS       Z2, Z2, Z2
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), DX
 	SHLQ         $0x02, DX
 	ADDQ         indexed_c+0(AX), DX
@@ -13092,8 +13279,7 @@ l709:
 	ADDQ         indexed_c+0(AX), CX
 	VADDPS       Z1, Z2, Z1
 	VMOVUPS      Z1, (CX)
-	ADDQ         $0x08, indexed_aRows+0(AX)
-	ADDQ         $0x08, indexed_cRows+0(AX)
+	ADDQ         $0x02, indexed_row+0(AX)
 	SUBQ         $0x02, indexed_rows+0(AX)
 	JGE          l705
 
@@ -13111,6 +13297,8 @@ l710:
 
 l713:
 	MOVQ    indexed_cRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), CX
 	SHLQ    $0x02, CX
 	ADDQ    indexed_c+0(AX), CX
@@ -13118,6 +13306,8 @@ l713:
 
 l712:
 	MOVQ    indexed_aRows+0(AX), CX
+	MOVQ    indexed_row+0(AX), DX
+	LEAQ    (CX)(DX*4), CX
 	MOVLQSX (CX), CX
 	SHLQ    $0x02, CX
 	ADDQ    indexed_a+0(AX), CX
@@ -13139,13 +13329,14 @@ l714:
 	JNZ          l714
 	VXORPS       Z1, Z1, Z1
 	MOVQ         indexed_cRows+0(AX), CX
+	MOVQ         indexed_row+0(AX), DX
+	LEAQ         (CX)(DX*4), CX
 	MOVLQSX      (CX), CX
 	SHLQ         $0x02, CX
 	ADDQ         indexed_c+0(AX), CX
 	VADDPS       Z0, Z1, Z0
 	VMOVUPS      Z0, (CX)
-	ADDQ         $0x04, indexed_aRows+0(AX)
-	ADDQ         $0x04, indexed_cRows+0(AX)
+	ADDQ         $0x01, indexed_row+0(AX)
 	SUBQ         $0x01, indexed_rows+0(AX)
 	JGE          l710
 
@@ -13179,6 +13370,8 @@ l716:
 	TESTQ   R9, R9
 	JZ      l718
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -13241,6 +13434,8 @@ l719:
 	JNZ          l719
 	VXORPS       Z24, Z24, Z24
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -13296,7 +13491,7 @@ l719:
 l718:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l716
 
@@ -13323,6 +13518,8 @@ l721:
 	TESTQ   R9, R9
 	JZ      l723
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -13383,6 +13580,8 @@ l724:
 	JNZ          l724
 	VXORPS       Z23, Z23, Z23
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -13436,7 +13635,7 @@ l724:
 l723:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l721
 
@@ -13463,6 +13662,8 @@ l726:
 	TESTQ   R9, R9
 	JZ      l728
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -13521,6 +13722,8 @@ l729:
 	JNZ          l729
 	VXORPS       Z22, Z22, Z22
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -13572,7 +13775,7 @@ l729:
 l728:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l726
 
@@ -13599,6 +13802,8 @@ l731:
 	TESTQ   R9, R9
 	JZ      l733
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -13655,6 +13860,8 @@ l734:
 	JNZ          l734
 	VXORPS       Z21, Z21, Z21
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -13704,7 +13911,7 @@ l734:
 l733:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l731
 
@@ -13731,6 +13938,8 @@ l736:
 	TESTQ   R9, R9
 	JZ      l738
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -13785,6 +13994,8 @@ l739:
 	JNZ          l739
 	VXORPS       Z20, Z20, Z20
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -13832,7 +14043,7 @@ l739:
 l738:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l736
 
@@ -13859,6 +14070,8 @@ l741:
 	TESTQ   R9, R9
 	JZ      l743
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -13911,6 +14124,8 @@ l744:
 	JNZ          l744
 	VXORPS       Z19, Z19, Z19
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -13956,7 +14171,7 @@ l744:
 l743:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l741
 
@@ -13983,6 +14198,8 @@ l746:
 	TESTQ   R9, R9
 	JZ      l748
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -14033,6 +14250,8 @@ l749:
 	JNZ          l749
 	VXORPS       Z18, Z18, Z18
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -14076,7 +14295,7 @@ l749:
 l748:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l746
 
@@ -14103,6 +14322,8 @@ l751:
 	TESTQ   R9, R9
 	JZ      l753
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -14151,6 +14372,8 @@ l754:
 	JNZ          l754
 	VXORPS       Z17, Z17, Z17
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -14192,7 +14415,7 @@ l754:
 l753:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l751
 
@@ -14219,6 +14442,8 @@ l756:
 	TESTQ   R9, R9
 	JZ      l758
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -14265,6 +14490,8 @@ l759:
 	JNZ          l759
 	VXORPS       Z16, Z16, Z16
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -14304,7 +14531,7 @@ l759:
 l758:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l756
 
@@ -14331,6 +14558,8 @@ l761:
 	TESTQ   R9, R9
 	JZ      l763
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -14375,6 +14604,8 @@ l764:
 	JNZ          l764
 	VXORPS       Z15, Z15, Z15
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -14412,7 +14643,7 @@ l764:
 l763:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l761
 
@@ -14439,6 +14670,8 @@ l766:
 	TESTQ   R9, R9
 	JZ      l768
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -14481,6 +14714,8 @@ l769:
 	JNZ          l769
 	VXORPS       Z14, Z14, Z14
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -14516,7 +14751,7 @@ l769:
 l768:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l766
 
@@ -14543,6 +14778,8 @@ l771:
 	TESTQ   R9, R9
 	JZ      l773
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -14583,6 +14820,8 @@ l774:
 	JNZ          l774
 	VXORPS       Z13, Z13, Z13
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -14616,7 +14855,7 @@ l774:
 l773:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l771
 
@@ -14643,6 +14882,8 @@ l776:
 	TESTQ   R9, R9
 	JZ      l778
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -14681,6 +14922,8 @@ l779:
 	JNZ          l779
 	VXORPS       Z12, Z12, Z12
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -14712,7 +14955,7 @@ l779:
 l778:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l776
 
@@ -14739,6 +14982,8 @@ l781:
 	TESTQ   R9, R9
 	JZ      l783
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -14775,6 +15020,8 @@ l784:
 	JNZ          l784
 	VXORPS       Z11, Z11, Z11
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -14804,7 +15051,7 @@ l784:
 l783:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l781
 
@@ -14831,6 +15078,8 @@ l786:
 	TESTQ   R9, R9
 	JZ      l788
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -14865,6 +15114,8 @@ l789:
 	JNZ          l789
 	VXORPS       Z10, Z10, Z10
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -14892,7 +15143,7 @@ l789:
 l788:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l786
 
@@ -14919,6 +15170,8 @@ l791:
 	TESTQ   R9, R9
 	JZ      l793
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -14951,6 +15204,8 @@ l794:
 	JNZ          l794
 	VXORPS       Z9, Z9, Z9
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -14976,7 +15231,7 @@ l794:
 l793:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l791
 
@@ -15003,6 +15258,8 @@ l796:
 	TESTQ   R9, R9
 	JZ      l798
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -15033,6 +15290,8 @@ l799:
 	JNZ          l799
 	VXORPS       Z8, Z8, Z8
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -15056,7 +15315,7 @@ l799:
 l798:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l796
 
@@ -15083,6 +15342,8 @@ l801:
 	TESTQ   R9, R9
 	JZ      l803
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -15111,6 +15372,8 @@ l804:
 	JNZ          l804
 	VXORPS       Z7, Z7, Z7
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -15132,7 +15395,7 @@ l804:
 l803:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l801
 
@@ -15159,6 +15422,8 @@ l806:
 	TESTQ   R9, R9
 	JZ      l808
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -15185,6 +15450,8 @@ l809:
 	JNZ          l809
 	VXORPS       Z6, Z6, Z6
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -15204,7 +15471,7 @@ l809:
 l808:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l806
 
@@ -15231,6 +15498,8 @@ l811:
 	TESTQ   R9, R9
 	JZ      l813
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -15255,6 +15524,8 @@ l814:
 	JNZ          l814
 	VXORPS       Z5, Z5, Z5
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -15272,7 +15543,7 @@ l814:
 l813:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l811
 
@@ -15299,6 +15570,8 @@ l816:
 	TESTQ   R9, R9
 	JZ      l818
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -15321,6 +15594,8 @@ l819:
 	JNZ          l819
 	VXORPS       Z4, Z4, Z4
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -15336,7 +15611,7 @@ l819:
 l818:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l816
 
@@ -15363,6 +15638,8 @@ l821:
 	TESTQ   R9, R9
 	JZ      l823
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -15383,6 +15660,8 @@ l824:
 	JNZ          l824
 	VXORPS       Z3, Z3, Z3
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -15396,7 +15675,7 @@ l824:
 l823:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l821
 
@@ -15423,6 +15702,8 @@ l826:
 	TESTQ   R9, R9
 	JZ      l828
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -15441,6 +15722,8 @@ l829:
 	JNZ          l829
 	VXORPS       Z2, Z2, Z2
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -15452,7 +15735,7 @@ l829:
 l828:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l826
 
@@ -15479,6 +15762,8 @@ l831:
 	TESTQ   R9, R9
 	JZ      l833
 	MOVQ    indexed_cRows+0(AX), R10
+	MOVQ    indexed_row+0(AX), R11
+	LEAQ    (R10)(R11*4), R10
 	MOVLQSX (R10), R10
 	SHLQ    $0x02, R10
 	ADDQ    indexed_c+0(AX), R10
@@ -15495,6 +15780,8 @@ l834:
 	JNZ          l834
 	VXORPS       Z1, Z1, Z1
 	MOVQ         indexed_cRows+0(AX), R9
+	MOVQ         indexed_row+0(AX), R10
+	LEAQ         (R9)(R10*4), R9
 	MOVLQSX      (R9), R9
 	SHLQ         $0x02, R9
 	ADDQ         indexed_c+0(AX), R9
@@ -15504,7 +15791,7 @@ l834:
 l833:
 	ADDQ BX, DX
 	ADDQ $0x08, CX
-	ADDQ $0x04, indexed_cRows+0(AX)
+	INCQ indexed_row+0(AX)
 	SUBQ $0x01, R8
 	JGE  l831
 

@@ -8,7 +8,8 @@ import (
 const offsetSize = 4
 
 // indexed is the state of a kernel that finds its rows through tables.
-// Registers are scarce here, so the kernel keeps its place in its argument.
+// Registers are scarce here, so the kernel keeps its place in its argument: as a
+// count, since a pointer past a table's end would mislead the garbage collector.
 type indexed struct {
 	isa
 	args
@@ -23,9 +24,16 @@ func (x indexed) lookUp(base string, table reg.Register, i int) reg.Register {
 	return address
 }
 
+// rest returns the part of a table from the present row on.
+func (x indexed) rest(table string) reg.Register {
+	entries := x.load(table)
+	asm.LEAQ(operand.Mem{Base: entries}.Idx(x.load("row"), offsetSize), entries)
+	return entries
+}
+
 // eachSum visits the sums beside their place in c.
 func (x indexed) eachSum(sums [][]reg.VecVirtual, visit func(sum reg.VecVirtual, at operand.Mem)) {
-	table := x.load("cRows")
+	table := x.rest("cRows")
 	for r, vectors := range sums {
 		row := x.lookUp("c", table, r)
 		for i, sum := range vectors {
@@ -69,7 +77,7 @@ func (x indexed) denseRows(rows, vectors int) {
 	x.loadSums(sums)
 	place(started)
 
-	a, table := make([]reg.Register, rows), x.load("aRows")
+	a, table := make([]reg.Register, rows), x.rest("aRows")
 	for r := range a {
 		a[r] = x.lookUp("a", table, r)
 	}
@@ -92,8 +100,7 @@ func (x indexed) denseRows(rows, vectors int) {
 	asm.JNZ(next)
 
 	x.storeSums(sums)
-	asm.ADDQ(operand.U8(rows*offsetSize), x.field("aRows"))
-	asm.ADDQ(operand.U8(rows*offsetSize), x.field("cRows"))
+	asm.ADDQ(operand.U8(rows), x.field("row"))
 }
 
 func (s isa) indexedSparse() {
@@ -114,7 +121,7 @@ func (s isa) indexedSparse() {
 			})
 			asm.ADDQ(aStride, a)
 			asm.ADDQ(operand.U8(8), masks)
-			asm.ADDQ(operand.U8(offsetSize), x.field("cRows"))
+			asm.INCQ(x.field("row"))
 		})
 	})
 }
