@@ -18,7 +18,7 @@ func init() {
 }
 
 func TestRunningStatisticsAndDropoutSurviveAbortsAndRestores(t *testing.T) {
-	f := newFixture(t, slices.Concat(variants["convolution"], []string{"epochs=4"})...)
+	f := newFixture(t, slices.Concat(variants["convolution"], []string{"early_stop={patience: 2}", "optimizer=lbfgs", "batch=full"})...)
 	failEachSum(t, f)
 	restoreEachStep(f)
 }

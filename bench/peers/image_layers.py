@@ -48,7 +48,9 @@ def main() -> None:
     torch.set_num_threads(args.threads)
     for name, (layer, shape) in CASES.items():
         formats = [torch.contiguous_format, torch.channels_last] if len(shape) == 3 else [torch.contiguous_format]
-        best = min(best_seconds(layer, torch.rand(ROWS, *shape).contiguous(memory_format=f), args.steps) for f in formats)
+        best = min(
+            best_seconds(layer, torch.rand(ROWS, *shape).contiguous(memory_format=f), args.steps) for f in formats
+        )
         print(json.dumps({"layer": name, "threads": args.threads, "min_us": round(best * 1e6, 1)}), flush=True)
 
 
