@@ -49,8 +49,8 @@ func (b *booster) Scratch(shards, rows int) int64 {
 	if p.byColumns {
 		held, histograms = all, ceilDiv(p.kept*shards, max(b.env.Shards, 1))
 	}
-	bytes := 8*histograms*blocks*histogram.Cells + held*p.trees*treeRowBytes +
-		min(held*blocks*lanes, spillAbove) + min(held*4*(b.outputs+1), spillAbove)
+	bytes := 8*histograms*blocks*histogram.Cells + 2*held*p.trees +
+		min(8*held*p.trees, spillAbove) + min(held*blocks*lanes, spillAbove) + min(held*4*(b.outputs+1), spillAbove)
 	if b.env.Data != nil && b.env.Data.Eval != nil {
 		bytes += b.env.Data.Eval.Rows() * 4 * (b.outputs + 1)
 	}

@@ -30,9 +30,9 @@ type trainer struct {
 	ownBlocks    tensor.Run // those that it searches
 	firstRow     int
 	matrix       matrix
-	margins      columns // for softmax, the normalizers are one more column
-	marginsFit   bool    // they are those of the forest
-	spills       [2]*spill
+	margins      columns   // for softmax, the normalizers are one more column
+	marginsFit   bool      // they are those of the forest
+	spills       [3]*spill // behind the bins, the margins and the saplings' slopes
 
 	// The round under way.
 	batch     model.Batch
@@ -58,7 +58,7 @@ type thread struct {
 }
 
 func newTrainer(b *booster, set *data.Set) *trainer {
-	t := &trainer{options: b.options, objective: b.objective, env: b.env, set: set, spills: [2]*spill{{}, {}}}
+	t := &trainer{options: b.options, objective: b.objective, env: b.env, set: set, spills: [...]*spill{{}, {}, {}}}
 	for range max(b.env.Threads, 1) {
 		t.threads = append(t.threads, new(thread))
 	}
@@ -141,18 +141,18 @@ func (t *trainer) shardStart(shard int) int { return t.batch.Plan.ShardStart(t.b
 func (t *trainer) takeRows(ctx context.Context, from, to int) error {
 	rows := to - from
 	t.marginsFit, t.saplings = false, nil
-	bins, err := t.spills[0].reset(len(t.blocks) * rows * lanes)
-	if err != nil {
-		return err
+	var memory [len(t.spills)][]byte
+	for i, rowBytes := range [...]int{len(t.blocks) * lanes, 4 * (t.outputs + int(oneIf(t.kind == softmax))), 8 * t.plan.trees} {
+		var err error
+		if memory[i], err = t.spills[i].reset(rows * rowBytes); err != nil {
+			return err
+		}
 	}
-	margins, err := t.spills[1].reset(4 * rows * (t.outputs + int(oneIf(t.kind == softmax))))
-	if err != nil {
-		return err
-	}
-	t.firstRow, t.matrix, t.margins = from, matrix{bins, rows}, columns{raw.As[float32](margins), rows, rows}
-	for range t.plan.trees {
+	bins, margins, slopes := memory[0], raw.As[float32](memory[1]), raw.As[int64](memory[2])
+	t.firstRow, t.matrix, t.margins = from, matrix{bins, rows}, columns{margins, rows, rows}
+	for tree := range t.plan.trees {
 		t.saplings = append(t.saplings, &sapling{
-			slopes: make([]int64, rows), order: make([]uint16, rows),
+			slopes: slopes[tree*rows:][:rows], order: make([]uint16, rows),
 			chunkTotals: make([]int64, t.matrix.chunks()), allowed: make([]bool, len(t.features)),
 		})
 	}
