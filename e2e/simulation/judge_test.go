@@ -202,12 +202,12 @@ func (j *judge) jobWritten(record *pb.JobRecord) {
 	last, before := newest(record), newest(old)
 	switch {
 	case old.GetTicket() != record.Ticket:
-	case last.GetStep() < before.GetStep() && !before.Damaged:
+	case last.GetStep() < before.GetStep() && old.Lineage == record.Lineage && !before.Damaged:
 		j.find("the checkpoint fell from step %d to %d", before.Step, last.GetStep())
-	case last.GetStep() != before.GetStep():
+	case last.GetStep() > before.GetStep():
 		j.checkStored(record, last)
 		if !l.history.has(last.Step, last.Digest) && !j.pastLimit {
-			if j.pastLimit = l.mayHaveLostFlip(); !j.pastLimit {
+			if j.pastLimit = j.lineages[old.Lineage].mayHaveLostFlip(); !j.pastLimit {
 				j.find("the checkpoint of step %d is not in the one-worker history", last.Step)
 			}
 		}

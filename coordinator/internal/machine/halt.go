@@ -175,6 +175,8 @@ func (m *Machine) blameLink(j *run) {
 // a bad replica has already tainted the sums that the others used.
 func (m *Machine) rollBack(j *run, step int64, digests map[string]string) {
 	disagreement := fmt.Sprintf("replicas diverged at step %d (%s)", step, listDigests(digests))
+	// A checkpoint that a replica disputes may be the faulty one: its ring can have been a single worker.
+	j.Checkpoints = slices.DeleteFunc(j.Checkpoints, func(c *pb.Checkpoint) bool { return c.Step == step })
 	if j.Rollbacks >= maxRollbacks {
 		m.fail(j, fmt.Sprintf("%s, after %d replays: a worker's memory or processor is faulty, or a plug-in does not repeat; remove it and submit the job again", disagreement, j.Rollbacks))
 		return
