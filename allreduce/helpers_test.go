@@ -122,12 +122,18 @@ func (p *problem) vector() tensor.Vector {
 // solve returns the error of Sum, or one that says its bits are wrong.
 func (p *problem) solve(ctx context.Context, r *Ring, step int64) error {
 	sum := p.vector()
+	shown := make([]float32, len(sum.Float32))
+	elements := 0
+	sum.Finished = func(block []float32) { elements += copy(shown[cap(sum.Float32)-cap(block):], block) }
 	if err := r.Sum(ctx, step, sum, p.terms(r)); err != nil {
 		clear(sum.Float32) // the race detector objects if the ring still uses it
 		return err
 	}
 	if vectorBytes(sum) != vectorBytes(p.want) {
 		return fmt.Errorf("rank %d of %v has other bits than the plain loop", r.plan.Rank, r.plan.Members)
+	}
+	if elements != len(shown) || string(raw.Bytes(shown)) != string(raw.Bytes(sum.Float32)) {
+		return fmt.Errorf("rank %d of %v was not shown each finished block once", r.plan.Rank, r.plan.Members)
 	}
 	return nil
 }

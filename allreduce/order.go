@@ -130,6 +130,12 @@ func (o *operands) fold(block int, shards tensor.Run, first bool) {
 	}
 }
 
+func (o *operands) finished(block int) {
+	if from, to := o.f32.bounds(block); from < to && o.sum.Finished != nil {
+		o.sum.Finished(o.sum.Float32[from:to])
+	}
+}
+
 func foldStored[N float64 | int64](sum []N, offset int, terms [][]N, first bool) {
 	if first { // adding to zeros would lose a negative zero
 		copy(sum, terms[0][offset:])

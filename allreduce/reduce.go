@@ -65,6 +65,7 @@ func (r *reduce) runAlone() error {
 		for hop := range route.lastFold + 1 {
 			r.operands.fold(block, route.shards(hop), hop == 0)
 		}
+		r.operands.finished(block)
 	}
 	return nil
 }
@@ -126,6 +127,9 @@ func (r *reduce) visit(block int, checksum uint64) {
 			block: uint32(block), hop: uint32(hop + 1), checksum: checksum,
 		}, payload)
 		state.lastSent = r.lastSent
+	}
+	if hop >= route.lastFold {
+		r.operands.finished(block)
 	}
 }
 

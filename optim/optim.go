@@ -35,6 +35,8 @@ type Evaluation struct {
 	Gradient []float32
 	// Weight divides both sums.
 	Weight float64
+	// Squares, if not 0, is roughly the sum of Gradient's squares. It only spares a pass that checks for overflow.
+	Squares float64
 }
 
 // Job is what an optimizer is built for.

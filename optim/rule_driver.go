@@ -40,8 +40,8 @@ type lane struct {
 	chunk             Chunk
 }
 
-// ruleDriver applies a Rule. A step reads the gradient once to vet it, and then
-// passes once over the weights and slots, or twice for a PerTensor.
+// ruleDriver applies a Rule. A step passes once over the gradient, weights and slots,
+// or twice for a PerTensor. Clipping by norm and penalties read the gradient once more, first.
 type ruleDriver struct {
 	rule     Rule
 	schedule Schedule

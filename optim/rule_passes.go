@@ -45,6 +45,10 @@ func (d *ruleDriver) lookAhead(b *block, l *lane) {
 // vet reports whether the gradient is fit for use, and works out how to clip it.
 func (d *ruleDriver) vet(evaluation Evaluation) bool {
 	d.gradient, d.mean, d.shrink = evaluation.Gradient, 1/evaluation.Weight, 1
+	// Squares may differ a little between workers, so it decides only far from the limit.
+	if rough := math.Sqrt(evaluation.Squares) * d.mean; rough > 0 && rough < maxGradientNorm/2 && d.clip.Norm == 0 && d.penalty == (Penalty{}) {
+		return true
+	}
 	d.eachBlock((*ruleDriver).measure)
 	squares := 0.0
 	for i := range d.blocks {

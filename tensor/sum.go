@@ -26,6 +26,10 @@ type Vector struct {
 	Float32 []float32
 	Float64 []float64
 	Int64   []int64
+
+	// Finished, if set, is shown each finished block of Float32 while it is still in
+	// the processor's cache. It must only read it. The order differs between workers.
+	Finished func(block []float32)
 }
 
 // Terms are one worker's addends: for each part of the Vector, one term for

@@ -10,6 +10,7 @@ import (
 	"github.com/lockstep/lockstep/model"
 	"github.com/lockstep/lockstep/optim"
 	"github.com/lockstep/lockstep/tensor"
+	"github.com/lockstep/lockstep/tensor/vec"
 )
 
 // descent is the method that follows a model's gradient with an optimizer.
@@ -24,10 +25,12 @@ type descent struct {
 	ring   tensor.Summer
 	passes int
 
-	sums      []float32 // the gradient, then the statistics
-	losses    []model.Loss
-	lossTerms [][]float64 // sum and weight, for each shard
-	lossSum   [2]float64
+	sums       []float32 // the gradient, then the statistics
+	losses     []model.Loss
+	lossTerms  [][]float64 // sum and weight, for each shard
+	lossSum    [2]float64
+	squares    float64 // of the sum under way
+	addSquares func(block []float32)
 }
 
 func newDescent(parts *job.Parts, learned *learned) *descent {
@@ -38,6 +41,7 @@ func newDescent(parts *job.Parts, learned *learned) *descent {
 		n += tracker.StatisticsLen()
 	}
 	d.sums = raw.Make[float32](n)
+	d.addSquares = func(block []float32) { d.squares += vec.SumSquares(block) }
 	return d
 }
 
@@ -97,6 +101,7 @@ func (d *descent) sumGradient(ctx context.Context, at []float32, vectors tensor.
 	e, err := d.sum(ctx, vectors, n)
 	if penalized, ok := d.parts.Model.(model.Penalized); ok && err == nil {
 		d.updating = false
+		e.Squares = 0
 		e.Loss += penalized.Penalize(at, e.Gradient, d.batch, e.Weight)
 		d.updating = true
 	}
@@ -105,18 +110,18 @@ func (d *descent) sumGradient(ctx context.Context, at []float32, vectors tensor.
 
 // sum adds the shards' vectors, of length n, and their losses over the ring.
 func (d *descent) sum(ctx context.Context, vectors tensor.Folder, n int) (optim.Evaluation, error) {
-	d.passes++
+	d.passes, d.squares = d.passes+1, 0
 	for i, loss := range d.losses {
 		d.lossTerms[i][0], d.lossTerms[i][1] = loss.Sum, loss.Weight
 	}
 	err := d.ring.Sum(ctx, d.batch.Step,
-		tensor.Vector{Float32: d.sums[:n], Float64: d.lossSum[:]},
+		tensor.Vector{Float32: d.sums[:n], Float64: d.lossSum[:], Finished: d.addSquares},
 		tensor.Terms{Float32: vectors, Float64: d.lossTerms})
 	if err != nil {
 		return optim.Evaluation{}, err
 	}
 	d.updating = true
-	return optim.Evaluation{Loss: d.lossSum[0], Gradient: d.sums[:len(d.weights)], Weight: d.lossSum[1]}, nil
+	return optim.Evaluation{Loss: d.lossSum[0], Gradient: d.sums[:len(d.weights)], Weight: d.lossSum[1], Squares: d.squares}, nil
 }
 
 func (d *descent) torn() (torn bool) {
