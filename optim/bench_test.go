@@ -16,10 +16,10 @@ import (
 )
 
 // ready hands out a gradient as the ring leaves it, so that only the update is timed.
-type ready optim.Evaluation
+type ready struct{ evaluation optim.Evaluation }
 
 func (r ready) Gradient(context.Context, []float32) (optim.Evaluation, error) {
-	return optim.Evaluation(r), nil
+	return r.evaluation, nil
 }
 
 // BenchmarkStep is Lockstep's side of bench/peers/optimizers.py: one update on one thread.
@@ -49,7 +49,7 @@ func benchmarkStep(b *testing.B, options map[string]any, size int) {
 	random.New(1, "weights").Normal(weights, 0, 1)
 	random.New(1, "gradient").Normal(gradient, 0, 1)
 	run := start(b, optim.Config{Optimizer: options}, job, weights)
-	var objective optim.Objective = ready{Loss: 1, Gradient: gradient, Weight: 256, Squares: vec.SumSquares(gradient)}
+	var objective optim.Objective = ready{optim.Evaluation{Loss: 1, Gradient: gradient, Weight: 256, Squares: vec.SumSquares(gradient)}}
 	step := func() { steps(b, run, objective, 1) }
 	for range 8 { // past RAdam's first steps, which skip its square root
 		step()
