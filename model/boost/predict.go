@@ -1,6 +1,7 @@
 package boost
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/lockstep/lockstep/data"
@@ -23,19 +24,22 @@ type fork struct {
 	set           int32 // the place in sets, counting from 1, or 0 for a number
 }
 
+// filterBits is about how many bits a filter may have for each listed category, so that its size follows the model's.
 const filterBits = 256
 
 // categorySet holds the categories that go left.
 type categorySet struct {
-	filter     [filterBits / 64]uint64 // of their remainders, which is exact for a column of few categories
+	filter     []uint64 // of their remainders; its length is a power of two
+	exact      bool     // the filter has a bit for each category
 	listed     []int32
 	categories float32 // in the column
 }
 
 func newCategorySet(listed []int32, categories int) categorySet {
-	set := categorySet{listed: listed, categories: float32(categories)}
+	words := 1 << bits.Len(uint(min(categories, filterBits*len(listed))/64))
+	set := categorySet{filter: make([]uint64, words), exact: categories <= 64*words, listed: listed, categories: float32(categories)}
 	for _, category := range listed {
-		set.filter[category%filterBits/64] |= 1 << (category % 64)
+		set.filter[int(category/64)%words] |= 1 << (category % 64)
 	}
 	return set
 }
@@ -46,8 +50,8 @@ func (s *categorySet) right(stored float32, missingRight int32) int32 {
 		return missingRight
 	}
 	category := uint32(stored)
-	maybe := int32(s.filter[category%filterBits/64] >> (category % 64) & 1)
-	if s.categories > filterBits && maybe == 1 {
+	maybe := int32(s.filter[int(category/64)&(len(s.filter)-1)] >> (category % 64) & 1)
+	if !s.exact && maybe == 1 {
 		_, found := slices.BinarySearch(s.listed, int32(category))
 		return oneIf(!found)
 	}
