@@ -88,15 +88,28 @@ func (w *worker) address(leader *rpc.Leader) (string, error) {
 	}
 	bound, port, _ := net.SplitHostPort(w.port.Addr().String())
 	if w.Advertise != "" {
-		return rpc.WithPort(w.Advertise, port)
+		return advertised(w.Advertise, port, host, leader)
 	}
 	if ip, err := netip.ParseAddr(bound); err == nil && !ip.IsUnspecified() {
-		if ip.IsLoopback() && !rpc.IsLoopback(local) {
-			return "", fmt.Errorf("other machines cannot reach --listen %s: listen on %s, or leave the flag out", w.Listen, host)
+		if ip.IsLoopback() && (leader.Public || !rpc.IsLoopback(local)) {
+			return "", fmt.Errorf("other machines cannot reach --listen %s: listen on :%s, or leave the flag out", w.Listen, port)
 		}
 		host = bound
 	}
 	return net.JoinHostPort(host, port), nil
+}
+
+// advertised completes --advertise. On the leader's host, a name that means loopback passes
+// the leader's check but means something else to other machines. As an IP, reacher translates it.
+func advertised(given, port, host string, leader *rpc.Leader) (string, error) {
+	address, err := rpc.WithPort(given, port)
+	remote := leader.RemoteAddr().String()
+	if leaderHost, _, _ := net.SplitHostPort(remote); err == nil && (leaderHost == host || rpc.IsLoopback(remote)) {
+		if resolved, err := net.ResolveTCPAddr("tcp", address); err == nil && resolved.IP.IsLoopback() {
+			return resolved.String(), nil
+		}
+	}
+	return address, err
 }
 
 // reacher returns how to dial members. One that joined over loopback is on the
