@@ -1,0 +1,81 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/lockstep/lockstep/cli"
+	"github.com/lockstep/lockstep/internal/drive"
+)
+
+// roleVariable makes the test binary play coord.
+const roleVariable = "E2E_CHILD"
+
+// Root is the repository, as seen from a test package.
+const Root = "../.."
+
+// Main is the TestMain of a package that calls Coord.
+func Main(m *testing.M) {
+	if os.Getenv(roleVariable) != "" {
+		cli.Main()
+	}
+	m.Run()
+}
+
+// NewShell returns a shell in the repository, with a cache of its own.
+func NewShell(t *testing.T) Shell {
+	return Shell{T: t, Dir: Root, Env: []string{"LOCKSTEP_CACHE=" + t.TempDir()}}
+}
+
+// Coord starts the `coord` command.
+func (s Shell) Coord(args ...string) *Process {
+	s.T.Helper()
+	self, err := os.Executable()
+	Check(s.T, err)
+	return s.With(roleVariable + "=1").Start(append([]string{self}, args...)...)
+}
+
+var digits = filepath.Join("examples", "digits.yaml")
+
+func lasting(steps int64, args ...string) []string {
+	return append(args, digits, "--json", "--set", "epochs=null", "--set", fmt.Sprint("steps=", steps))
+}
+
+// SubmitEndless follows a job that lasts until Finish, so that no fault can come too late.
+func (s Shell) SubmitEndless() *Process {
+	s.T.Helper()
+	return s.Coord(lasting(1e9, "submit", "--wait")...)
+}
+
+// Status is where the endless job stands.
+type Status struct {
+	State      string
+	Step       int64
+	Checkpoint drive.Event
+}
+
+// Status asks the leader.
+func (s Shell) Status() (status Status) {
+	s.T.Helper()
+	s.Coord("status", "digits", "--json").Decode(&status)
+	return status
+}
+
+// Finish gives the endless job an end, and holds the result to that of `coord run --workers 1`.
+func (s Shell) Finish() {
+	s.T.Helper()
+	var paused Status
+	s.Coord("pause", "digits", "--json").Decode(&paused)
+	if paused.State != "paused" {
+		s.T.Fatalf("pause gave %+v", paused)
+	}
+	steps := paused.Checkpoint.Step + 10
+	got := s.Coord(lasting(steps, "submit", "--wait")...).Exits(0).Await("done")
+	want := s.Coord(lasting(steps, "run", "--workers", "1", "--threads", "1", "--dir", s.T.TempDir())...).Exits(0).Await("done")
+	if got.Step != steps || got.Digest != want.Digest {
+		s.T.Fatalf("step %d has digest %q, but one worker gives %q at step %d", got.Step, got.Digest, want.Digest, want.Step)
+	}
+	s.T.Logf("step %d has digest %s, as on one worker", steps, got.Digest)
+}
