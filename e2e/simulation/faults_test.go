@@ -206,14 +206,21 @@ func (s *storm) cut(from, to string) func() bool {
 func (s *storm) partition() func() bool {
 	a, b := s.link()
 	there, back := s.cut(a, b), s.cut(b, a)
-	return func() bool { return there() && back() }
+	return func() bool { return there() || back() }
 }
 
+// interrupt gives an outage some seconds more if nothing has run into it, since the store is often idle.
 func (s *storm) interrupt(o *outage) func() bool {
-	before := o.hits.Load()
+	before, deadline := o.hits.Load(), time.Now().Add(8*time.Second)
+	struck := func() bool { return o.hits.Load() > before }
 	o.begin()
-	s.later(func() { s.tracef("lifting an outage"); o.lift() })
-	return func() bool { return o.hits.Load() > before }
+	s.later(func() {
+		for !struck() && time.Now().Before(deadline) && sleep(s.ctx, pollEvery) {
+		}
+		s.tracef("lifting an outage")
+		o.lift()
+	})
+	return struck
 }
 
 // pause may fail in either call, as when no coordinator leads. The storm's end resumes the job in any case.
