@@ -23,12 +23,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow  # type: ignore[import-untyped]
-import pyarrow.csv  # type: ignore[import-untyped]
+import pyarrow
+import pyarrow.csv
 import xgboost
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
 SETTINGS = {"max_depth": 6, "eta": 0.3}
 TABLE_ROUNDS = 50
 EVAL_ROWS = 100_000
@@ -36,8 +34,8 @@ EVAL_ROWS = 100_000
 
 @dataclass
 class Rows:
-    inputs: Array
-    labels: Array
+    inputs: np.ndarray
+    labels: np.ndarray
 
 
 @dataclass
@@ -50,7 +48,7 @@ class Case:
     files: dict[str, Any] | None = None  # the job's `data`, if the files exist already
 
 
-def table(inputs: Array, labels: Array, classes: int, categorical: list[int]) -> Case:
+def table(inputs: np.ndarray, labels: np.ndarray, classes: int, categorical: list[int]) -> Case:
     inputs = inputs.round(4).astype(np.float32)
     train, held_out = Rows(inputs[EVAL_ROWS:], labels[EVAL_ROWS:]), Rows(inputs[:EVAL_ROWS], labels[:EVAL_ROWS])
     return Case(train, held_out, classes, categorical=categorical)
@@ -98,13 +96,12 @@ def fashion(folder: Path) -> Case:
         for key, split in (("train", "train"), ("eval", "t10k"))
     }
 
-    def idx(path: str, header: int) -> Array:
+    def idx(path: str, header: int) -> np.ndarray:
         with gzip.open(path) as f:
             return np.frombuffer(f.read(), np.uint8, offset=header)
 
     train, held_out = (
-        Rows(idx(pair["inputs"], 16).reshape(-1, 784).astype(np.float32) / 255, idx(pair["labels"], 8))
-        for pair in files.values()
+        Rows(idx(pair["inputs"], 16).reshape(-1, 784).astype(np.float32) / 255, idx(pair["labels"], 8)) for pair in files.values()
     )
     return Case(train, held_out, 10, rounds=20, files=files)
 
@@ -117,8 +114,7 @@ def write_job(case: Case, folder: Path) -> Path:
 
     job = {
         "seed": 1,
-        "data": case.files
-        or {"train": write_table(case.train, "train.csv"), "eval": write_table(case.eval, "eval.csv")},
+        "data": case.files or {"train": write_table(case.train, "train.csv"), "eval": write_table(case.eval, "eval.csv")},
         "model": {"name": "boost", "loss": "cross_entropy" if case.classes else "mse", **SETTINGS},
         "steps": case.rounds,
     }

@@ -149,7 +149,7 @@ func (t *trainer) route(task, thread int) {
 		scratch := t.threads[thread]
 		sides := scratch.sides[:f.lanes()]
 		b.found[0].markLeft(sides, f)
-		lefts = partition(rows, scratch.rights[:], t.matrix.chunk(f.block, chunk)[f.lane:], sides)
+		lefts = histogram.Partition(rows, scratch.rights[:], t.matrix.chunk(f.block, chunk)[f.lane:], sides)
 	}
 	middle := whole.from + int32(lefts)
 	b.children[0].spans[chunk], b.children[1].spans[chunk] = span{whole.from, middle}, span{middle, whole.to}
@@ -164,23 +164,6 @@ func addLeaf(margins []float32, rows []uint16, value float32) {
 	for _, row := range rows {
 		margins[row] += value
 	}
-}
-
-// partition moves the rows whose bin is marked, in any lane, to the front, and returns how many there are.
-// Both sides keep their order, so memory is always read forwards.
-func partition(rows, rights []uint16, bins []uint8, sides [][histogram.Bins]uint8) (lefts int) {
-	first := &sides[0]
-	for i, row := range rows {
-		at := int(row) * lanes
-		left := first[bins[at]]
-		for lane := 1; lane < len(sides); lane++ {
-			left |= sides[lane][bins[at+lane]]
-		}
-		rows[lefts], rights[i-lefts] = row, row
-		lefts += int(left)
-	}
-	copy(rows[lefts:], rights)
-	return lefts
 }
 
 // retire puts a bud's children on the stack if they may split, and keeps its memory for reuse.

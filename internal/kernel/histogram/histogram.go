@@ -54,6 +54,29 @@ func addFour(cells *[Cells]int64, bin []uint8, lane int, slope int64) {
 	cells[int(bin[lane+3])*Lanes+lane+3] += slope
 }
 
+// Partition moves the rows whose bin is marked with a 1, in any lane, to the front, and returns how many there are.
+// The rows must rise, and both sides keep their order. rights is scratch.
+func Partition(rows, rights []uint16, bins []uint8, sides [][Bins]uint8) (lefts int) {
+	if len(sides) == 1 {
+		if lefts, ok := partitionFast(rows, rights, bins, &sides[0]); ok {
+			copy(rows[lefts:], rights)
+			return lefts
+		}
+	}
+	first := &sides[0]
+	for i, row := range rows {
+		at := int(row) * Lanes
+		left := first[bins[at]]
+		for lane := 1; lane < len(sides); lane++ {
+			left |= sides[lane][bins[at+lane]]
+		}
+		rows[lefts], rights[i-lefts] = row, row
+		lefts += int(left)
+	}
+	copy(rows[lefts:], rights)
+	return lefts
+}
+
 // Rule scores the splits of one node. Its numbers are in the units of cells.
 type Rule struct {
 	Total         int64 // the node's rows

@@ -82,6 +82,30 @@ func TestSubtractLeavesTheOtherRows(t *testing.T) {
 	}
 }
 
+func TestPartitionKeepsTheOrderOfBothSides(t *testing.T) {
+	r := rand.New(rand.NewPCG(7, 8))
+	for trial := range 300 {
+		rows, bins, _, _ := sample(r, 1+trial, 8)
+		sides := make([][Bins]uint8, 1+trial%3/2)
+		for lane := range sides {
+			sides[lane][r.IntN(8)] = 1
+		}
+		var parts [2][]uint16
+		for _, row := range rows {
+			left := sides[0][bins[int(row)*Lanes]] | sides[len(sides)-1][bins[int(row)*Lanes+len(sides)-1]]
+			parts[left] = append(parts[left], row)
+		}
+		for _, level := range kernel.Available() {
+			got, restore := slices.Clone(rows), kernel.Use(level)
+			lefts := Partition(got, make([]uint16, len(got)), bins, sides)
+			restore()
+			if !slices.Equal(got[:lefts], parts[1]) || !slices.Equal(got[lefts:], parts[0]) {
+				t.Fatalf("%v: got %v and %v, want %v", level, got[:lefts], got[lefts:], parts)
+			}
+		}
+	}
+}
+
 func BenchmarkAdd(b *testing.B) {
 	rows, bins, slopes, _ := sample(rand.New(rand.NewPCG(5, 6)), 1<<16, Bins)
 	var cells [Cells]int64

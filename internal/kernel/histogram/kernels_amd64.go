@@ -25,6 +25,15 @@ func addFast(cells *[Cells]int64, rows []uint16, bins []uint8, slopes []int64, w
 	return true
 }
 
+func partitionFast(rows, rights []uint16, bins []uint8, side *[Bins]uint8) (lefts int, ok bool) {
+	if kernel.Active() < kernel.AVX2 || len(rows) == 0 {
+		return 0, false
+	}
+	last := &rows[len(rows)-1]
+	_, _ = bins[int(*last)*Lanes], rights[len(rows)-1]
+	return partitionAMD64(&rows[0], last, &rights[0], &bins[0], &side[0]), true
+}
+
 func subtractFast(dst, a, b []int64) bool {
 	if kernel.Active() < kernel.AVX2 || len(dst) < Lanes {
 		return false
@@ -41,3 +50,6 @@ func subtractAVX2(dst, x, y *int64, bins int)
 
 //go:noescape
 func addAMD64(cells *int64, first, last *uint16, bins *uint8, slopes *int64, width int)
+
+//go:noescape
+func partitionAMD64(first, last, rights *uint16, bins, side *uint8) int

@@ -111,24 +111,24 @@ bin:
 // Requires: CMOV, MMX+
 TEXT ·addAMD64(SB), NOSPLIT, $0-48
 	MOVQ cells+0(FP), AX
-	MOVQ first+8(FP), CX
-	MOVQ last+16(FP), DX
-	MOVQ bins+24(FP), BX
-	MOVQ slopes+32(FP), SI
-	MOVQ width+40(FP), DI
+	MOVQ bins+24(FP), CX
+	MOVQ slopes+32(FP), DX
+	MOVQ width+40(FP), BX
+	MOVQ first+8(FP), SI
+	MOVQ last+16(FP), DI
 
 row:
-	LEAQ       48(CX), R8
-	CMPQ       R8, DX
-	CMOVQHI    DX, R8
+	LEAQ       48(SI), R8
+	CMPQ       R8, DI
+	CMOVQHI    DI, R8
 	MOVWQZX    (R8), R8
-	PREFETCHT0 (SI)(R8*8)
+	PREFETCHT0 (DX)(R8*8)
 	SHLQ       $0x04, R8
-	PREFETCHT0 (BX)(R8*1)
-	MOVWQZX    (CX), R8
-	MOVQ       (SI)(R8*8), R9
+	PREFETCHT0 (CX)(R8*1)
+	MOVWQZX    (SI), R8
+	MOVQ       (DX)(R8*8), R9
 	SHLQ       $0x04, R8
-	ADDQ       BX, R8
+	ADDQ       CX, R8
 	MOVBLZX    (R8), R10
 	SHLL       $0x07, R10
 	ADDQ       R9, (AX)(R10*1)
@@ -141,8 +141,8 @@ row:
 	MOVBLZX    3(R8), R10
 	SHLL       $0x07, R10
 	ADDQ       R9, 24(AX)(R10*1)
-	CMPQ       DI, $0x04
-	JLE        next
+	CMPQ       BX, $0x04
+	JLE        added
 	MOVBLZX    4(R8), R10
 	SHLL       $0x07, R10
 	ADDQ       R9, 32(AX)(R10*1)
@@ -155,8 +155,8 @@ row:
 	MOVBLZX    7(R8), R10
 	SHLL       $0x07, R10
 	ADDQ       R9, 56(AX)(R10*1)
-	CMPQ       DI, $0x08
-	JLE        next
+	CMPQ       BX, $0x08
+	JLE        added
 	MOVBLZX    8(R8), R10
 	SHLL       $0x07, R10
 	ADDQ       R9, 64(AX)(R10*1)
@@ -169,8 +169,8 @@ row:
 	MOVBLZX    11(R8), R10
 	SHLL       $0x07, R10
 	ADDQ       R9, 88(AX)(R10*1)
-	CMPQ       DI, $0x0c
-	JLE        next
+	CMPQ       BX, $0x0c
+	JLE        added
 	MOVBLZX    12(R8), R10
 	SHLL       $0x07, R10
 	ADDQ       R9, 96(AX)(R10*1)
@@ -184,8 +184,41 @@ row:
 	SHLL       $0x07, R10
 	ADDQ       R9, 120(AX)(R10*1)
 
-next:
-	ADDQ $0x02, CX
-	CMPQ CX, DX
+added:
+	ADDQ $0x02, SI
+	CMPQ SI, DI
 	JLS  row
+	RET
+
+// func partitionAMD64(first *uint16, last *uint16, rights *uint16, bins *uint8, side *uint8) int
+// Requires: CMOV, MMX+
+TEXT ·partitionAMD64(SB), NOSPLIT, $0-48
+	MOVQ first+0(FP), AX
+	MOVQ rights+16(FP), CX
+	MOVQ bins+24(FP), DX
+	MOVQ side+32(FP), BX
+	XORQ SI, SI
+	MOVQ first+0(FP), DI
+	MOVQ last+8(FP), R8
+
+row:
+	LEAQ       256(DI), R9
+	CMPQ       R9, R8
+	CMOVQHI    R8, R9
+	MOVWQZX    (R9), R9
+	SHLQ       $0x04, R9
+	PREFETCHT0 (DX)(R9*1)
+	MOVWQZX    (DI), R9
+	MOVW       R9, (AX)(SI*2)
+	MOVW       R9, (CX)
+	SHLQ       $0x04, R9
+	MOVBLZX    (DX)(R9*1), R9
+	MOVBLZX    (BX)(R9*1), R9
+	ADDQ       R9, SI
+	XORQ       $0x01, R9
+	LEAQ       (CX)(R9*2), CX
+	ADDQ       $0x02, DI
+	CMPQ       DI, R8
+	JLS        row
+	MOVQ       SI, ret+40(FP)
 	RET

@@ -37,5 +37,11 @@ for name, labels, objective, options in [
         "gains": [gains.get(f"f{i}", 0) for i in range(x.shape[1])],
     }
 inputs = [None if np.isnan(value) else int(value) for value in x.ravel()]
-golden = {"xgboost": xgboost.__version__, "rounds": ROUNDS, "categories": [0, 0, 0, 0, CATEGORIES], "inputs": inputs, "cases": cases}
+golden = {
+    "xgboost": xgboost.__version__,
+    "rounds": ROUNDS,
+    "categories": [0, 0, 0, 0, CATEGORIES],
+    "inputs": inputs,
+    "cases": cases,
+}
 Path(__file__).with_name("golden.json").write_text(json.dumps(golden, separators=(",", ":")) + "\n")

@@ -16,6 +16,7 @@ func main() {
 	scan()
 	subtract()
 	add()
+	partition()
 	Generate()
 }
 
@@ -127,38 +128,67 @@ func subtract() {
 	RET()
 }
 
-// add takes at least one row. It is scalar: what it gains over Go is the prefetch, as a deep node's rows are far apart.
-func add() {
-	const ahead = 24 // rows
-	TEXT("addAMD64", NOSPLIT, "func(cells *int64, first, last *uint16, bins *uint8, slopes *int64, width int)")
-	cells, next, last, bins, slopes, width := load("cells"), load("first"), load("last"), load("bins"), load("slopes"), load("width")
-	row, slope, bin := GP64(), GP64(), GP64()
-
+// eachRow loops over the rows from first to last, and shows prefetch the row so many ahead. Both may overwrite their row.
+// The loops are scalar: what they gain over Go is the prefetch, as a deep node's rows are far apart.
+func eachRow(ahead int, prefetch, body func(row GPVirtual)) {
+	next, last, row := load("first"), load("last"), GP64()
 	Label("row")
 	LEAQ(Mem{Base: next, Disp: 2 * ahead}, row)
 	CMPQ(row, last)
 	CMOVQHI(last, row)
 	MOVWQZX(Mem{Base: row}, row)
-	PREFETCHT0(Mem{Base: slopes, Index: row, Scale: 8})
-	SHLQ(U8(4), row)
-	PREFETCHT0(Mem{Base: bins, Index: row, Scale: 1})
-
+	prefetch(row)
 	MOVWQZX(Mem{Base: next}, row)
-	MOVQ(Mem{Base: slopes, Index: row, Scale: 8}, slope)
-	SHLQ(U8(4), row)
-	ADDQ(bins, row)
-	for lane := range 16 {
-		if lane > 0 && lane%4 == 0 {
-			CMPQ(width, U8(lane))
-			JLE(LabelRef("next"))
-		}
-		MOVBLZX(Mem{Base: row, Disp: lane}, bin.As32())
-		SHLL(U8(7), bin.As32())
-		ADDQ(slope, Mem{Base: cells, Index: bin, Scale: 1, Disp: 8 * lane})
-	}
-	Label("next")
+	body(row)
 	ADDQ(U8(2), next)
 	CMPQ(next, last)
 	JLS(LabelRef("row"))
+}
+
+func prefetchBins(bins Register, row GPVirtual) {
+	SHLQ(U8(4), row)
+	PREFETCHT0(Mem{Base: bins, Index: row, Scale: 1})
+}
+
+func add() {
+	TEXT("addAMD64", NOSPLIT, "func(cells *int64, first, last *uint16, bins *uint8, slopes *int64, width int)")
+	cells, bins, slopes, width := load("cells"), load("bins"), load("slopes"), load("width")
+	eachRow(24, func(row GPVirtual) {
+		PREFETCHT0(Mem{Base: slopes, Index: row, Scale: 8})
+		prefetchBins(bins, row)
+	}, func(row GPVirtual) {
+		slope, bin := GP64(), GP64()
+		MOVQ(Mem{Base: slopes, Index: row, Scale: 8}, slope)
+		SHLQ(U8(4), row)
+		ADDQ(bins, row)
+		for lane := range 16 {
+			if lane > 0 && lane%4 == 0 {
+				CMPQ(width, U8(lane))
+				JLE(LabelRef("added"))
+			}
+			MOVBLZX(Mem{Base: row, Disp: lane}, bin.As32())
+			SHLL(U8(7), bin.As32())
+			ADDQ(slope, Mem{Base: cells, Index: bin, Scale: 1, Disp: 8 * lane})
+		}
+		Label("added")
+	})
+	RET()
+}
+
+func partition() {
+	TEXT("partitionAMD64", NOSPLIT, "func(first, last, rights *uint16, bins, side *uint8) int")
+	rows, rights, bins, side, lefts := load("first"), load("rights"), load("bins"), load("side"), GP64()
+	XORQ(lefts, lefts)
+	eachRow(128, func(row GPVirtual) { prefetchBins(bins, row) }, func(row GPVirtual) {
+		MOVW(row.As16(), Mem{Base: rows, Index: lefts, Scale: 2})
+		MOVW(row.As16(), Mem{Base: rights})
+		SHLQ(U8(4), row)
+		MOVBLZX(Mem{Base: bins, Index: row, Scale: 1}, row.As32())
+		MOVBLZX(Mem{Base: side, Index: row, Scale: 1}, row.As32())
+		ADDQ(row, lefts)
+		XORQ(U8(1), row)
+		LEAQ(Mem{Base: rights, Index: row, Scale: 2}, rights)
+	})
+	Store(lefts, ReturnIndex(0))
 	RET()
 }
