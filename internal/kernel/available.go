@@ -9,6 +9,9 @@ import (
 // Available returns the levels that this processor can run, slowest first.
 func Available() []Level {
 	levels := []Level{Portable}
+	if runtime.GOARCH == "arm64" { // Go itself needs NEON there
+		return append(levels, NEON)
+	}
 	x86 := &cpu.X86
 	if runtime.GOARCH == "amd64" && x86.HasAVX2 && x86.HasFMA {
 		levels = append(levels, AVX2)

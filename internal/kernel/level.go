@@ -21,16 +21,17 @@ import (
 // Level is an instruction set. It changes speed and never a result.
 type Level int32
 
-// The levels, slowest first.
+// The levels. Those of one architecture are in order, slowest first.
 const (
 	Portable Level = iota // plain Go
 	AVX2                  // with FMA
 	AVX512                // F, DQ, BW and VL
+	NEON                  // on every arm64
 )
 
 // String returns the level's name in LOCKSTEP_SIMD.
 func (l Level) String() string {
-	return [...]string{Portable: "portable", AVX2: "avx2", AVX512: "avx512"}[l]
+	return [...]string{Portable: "portable", AVX2: "avx2", AVX512: "avx512", NEON: "neon"}[l]
 }
 
 var (

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -16,6 +17,15 @@ func TestChoose(t *testing.T) {
 		got, err := choose(setting, available)
 		if got != AVX2 || err == nil || !strings.Contains(err.Error(), setting) || !strings.Contains(err.Error(), "portable, avx2,") {
 			t.Errorf("choose(%q) = %v, %v; want avx2 and an error that lists the choices", setting, got, err)
+		}
+	}
+}
+
+// Without this, every other test could pass on arm64 with the portable twins alone.
+func TestNEONIsTheDefaultOnArm64Alone(t *testing.T) {
+	for _, setting := range []string{"", "neon"} {
+		if got, _ := choose(setting, Available()); (got == NEON) != (runtime.GOARCH == "arm64") {
+			t.Errorf("choose(%q) = %v on %s", setting, got, runtime.GOARCH)
 		}
 	}
 }

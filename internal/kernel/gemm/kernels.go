@@ -1,6 +1,7 @@
 package gemm
 
 //go:generate go run -C ../gen ./gemm ../gemm/kernels_gen_amd64.s
+//go:generate go run -C ../gen ./gemm/neon ../gemm/kernels_gen_arm64.s
 
 // kernels are the routines of one instruction set. portable.go says what each does.
 type kernels struct {

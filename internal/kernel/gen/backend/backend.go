@@ -18,7 +18,7 @@ type architecture struct {
 	assemble func([]*vector.Kernel) ([]byte, error)
 }
 
-var architectures = []architecture{amd64}
+var architectures = []architecture{amd64, arm}
 
 const generatedBy = "internal/kernel/gen"
 

@@ -21,6 +21,15 @@ func (p pool) take(reads int) int {
 // forever is more reads than any kernel makes.
 const forever = 1 << 30
 
+// takeForever returns so many registers that are never free again.
+func (p pool) takeForever(count int) []int {
+	registers := make([]int, count)
+	for i := range registers {
+		registers[i] = p.take(forever)
+	}
+	return registers
+}
+
 // read notes one read of r.
 func (p pool) read(r int) { p[r]-- }
 

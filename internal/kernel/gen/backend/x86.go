@@ -27,11 +27,11 @@ func assembleX86(kernels []*vector.Kernel) ([]byte, error) {
 		constants.address(lane)
 	}
 	for _, k := range kernels {
-		wide := &x86{Context: c, k: k, constants: constants, size: reg.S512, vectors: make(pool, 32)}
+		wide := &x86{Context: c, k: k, constants: constants, size: reg.S512, allocator: allocator{vectors: make(pool, 32)}}
 		wide.masks = &avx512{x86: wide, conditions: make(pool, 6)}
 		wide.function("AVX512")
 
-		narrow := &x86{Context: c, k: k, constants: constants, size: reg.S256, vectors: make(pool, 16)}
+		narrow := &x86{Context: c, k: k, constants: constants, size: reg.S256, allocator: allocator{vectors: make(pool, 16)}}
 		narrow.masks = &avx2{x86: narrow, tail: narrow.vectors.take(forever)}
 		narrow.function("AVX2")
 	}
@@ -63,15 +63,11 @@ func (t *constantTable) address(bits uint32) operand.Mem {
 // x86 writes one kernel at one level.
 type x86 struct {
 	*build.Context
+	allocator
 	k         *vector.Kernel
 	constants *constantTable
 	masks     masking
 	size      reg.Spec // of a whole vector
-	vectors   pool
-
-	steps []*vector.Node
-	reads map[*vector.Node]int
-	held  map[*vector.Node]int // the register of each step, and of each uniform that keeps one
 
 	pointers     map[*vector.Param]reg.Register
 	index, row   reg.GPVirtual
@@ -79,34 +75,13 @@ type x86 struct {
 	accumulators map[*vector.Reduction][]int
 }
 
-const (
-	// An element of at most shortKernel steps is unrolled four times, and a longer one twice.
-	shortKernel = 12
-	// spareRegisters are for uniforms that keep no register, and for a reduction's terms.
-	spareRegisters = 4
-)
-
 func (x *x86) function(level string) {
 	x.Function(routine(x.k, level))
 	x.Attributes(attr.NOSPLIT)
 	x.SignatureExpr("func" + signature(x.k))
 	x.loadPointers()
 	x.reserveAccumulators()
-
-	uniforms, steps := x.k.Schedule()
-	reads, peak := countReads(x.k, steps)
-	x.steps, x.reads, x.held = steps, reads, map[*vector.Node]int{}
-	// The uniforms that do not fit are loaded again at each use.
-	uniforms = uniforms[:min(len(uniforms), max(0, x.vectors.free()-peak-spareRegisters))]
-	var perRow []*vector.Node
-	for _, n := range uniforms {
-		x.held[n] = x.vectors.take(forever)
-		if n.Op == vector.OpParam && n.Param.Kind == vector.KindPerRow {
-			perRow = append(perRow, n)
-		} else {
-			x.broadcast(n, x.held[n])
-		}
-	}
+	perRow := x.plan(x.k, x.broadcast)
 
 	x.index, x.row, x.left = x.GP64(), x.GP64(), x.GP64()
 	x.XORQ(x.index, x.index)
@@ -162,10 +137,7 @@ func (x *x86) rewindColumns(width gotypes.Component) {
 
 // sweep does x.left elements from x.index: unrolled while they last, and then masked.
 func (x *x86) sweep() {
-	unroll := 2
-	if len(x.steps) <= shortKernel {
-		unroll = 4
-	}
+	unroll := x.unroll()
 	stride := operand.U8(unroll * x.lanes())
 
 	x.startReductions()
@@ -206,7 +178,7 @@ func (x *x86) sweep() {
 type place struct {
 	offset int  // in elements, from x.index
 	turn   int  // among the vectors of the pass, which picks its accumulators
-	tail   bool // only the lanes of the tail mask exist
+	tail   bool // only some lanes have an element of their own
 }
 
 func (x *x86) element(p *vector.Param, at place) operand.Mem {

@@ -57,10 +57,8 @@ func (x *x86) step(n *vector.Node, at place) int {
 	switch n.Op {
 	case vector.OpParam:
 		return x.load(n.Param, at, reads)
-	case vector.OpBits, vector.OpFromBits: // a second name for the same register
-		r := x.consume(n.Args...)[0]
-		x.vectors[r] += reads
-		return r
+	case vector.OpBits, vector.OpFromBits:
+		return x.rename(n)
 	case vector.OpFMA:
 		return x.fma(x.consume(n.Args...), reads)
 	case vector.OpSelect:
@@ -115,29 +113,6 @@ func (x *x86) fma(args []int, reads int) int {
 	x.VFMADD231PS(x.whole(a), x.whole(b), x.whole(dst))
 	x.vectors[dst] = reads
 	return dst
-}
-
-// fetch returns the register that holds n, loading a uniform that keeps none.
-// The caller owes the pool one read.
-func (x *x86) fetch(n *vector.Node) int {
-	r, ok := x.held[n]
-	if !ok {
-		r = x.vectors.take(1)
-		x.broadcast(n, r)
-	}
-	return r
-}
-
-// consume returns the registers of nodes for the next instruction, which may reuse them for its result.
-func (x *x86) consume(nodes ...*vector.Node) []int {
-	var registers []int
-	for _, n := range nodes {
-		registers = append(registers, x.fetch(n))
-	}
-	for _, r := range registers {
-		x.vectors.read(r)
-	}
-	return registers
 }
 
 func (x *x86) broadcast(uniform *vector.Node, r int) {

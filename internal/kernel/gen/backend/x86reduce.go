@@ -18,9 +18,7 @@ func (x *x86) reserveAccumulators() {
 		if r.Largest {
 			count = 2 // any number would do; two hide the latency
 		}
-		for range count {
-			x.accumulators[r] = append(x.accumulators[r], x.vectors.take(forever))
-		}
+		x.accumulators[r] = x.vectors.takeForever(count)
 	}
 }
 

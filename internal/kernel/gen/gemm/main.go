@@ -1,4 +1,4 @@
-// Command gemm writes the assembly of package gemm. Each kernel is described
+// Command gemm writes the amd64 assembly of package gemm. Each kernel is described
 // once, for any vector width; its meaning is that of its twin in portable.go.
 package main
 
