@@ -196,6 +196,7 @@ func (c *Cluster) Call(ctx context.Context, patience time.Duration, call func(*L
 		}
 		leader, err := c.Find(search)
 		stop()
+		began := time.Now()
 		if err == nil {
 			err = call(leader)
 			leader.Close()
@@ -205,7 +206,7 @@ func (c *Cluster) Call(ctx context.Context, patience time.Duration, call func(*L
 			return context.Cause(ctx)
 		case status.Code(err) != codes.Unavailable:
 			return err
-		case firstFailure.IsZero():
+		case firstFailure.IsZero(), time.Since(began) > patience: // a call that lasted had a leader meanwhile
 			firstFailure = time.Now()
 		case patience > 0 && time.Since(firstFailure) > patience:
 			return fmt.Errorf("%w: %s", ErrUnreachable, status.Convert(err).Message())
