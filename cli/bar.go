@@ -1,13 +1,26 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"os"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
 
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
+)
+
+const (
+	// barMargin is the columns that the percentage and the shortest bar take.
+	barMargin = 15
+	// defaultWidth is for a terminal that does not say.
+	defaultWidth = 80
 )
 
 // newProgressBar returns a bar that fills the terminal's width, and leaves no trace when it is cleared.
@@ -21,7 +34,7 @@ func newProgressBar(terminal io.Writer, total int64, options ...progressbar.Opti
 
 // bar is the live line about a job. A nil bar shows nothing.
 type bar struct {
-	terminal io.Writer
+	terminal *os.File
 	drawn    *progressbar.ProgressBar
 
 	// The time left goes by the pace since the first progress seen, which for a resumed job is not at step 0.
@@ -34,12 +47,18 @@ func (b *bar) update(p *pb.ProgressEvent, at time.Time) {
 		// One more than the steps, or the bar would finish, and be gone if the job were rolled back.
 		b.drawn, b.firstStep, b.firstAt = newProgressBar(b.terminal, p.Steps+1), p.Step, at
 	}
-	text := progressText(p)
+	rate := strings.ReplaceAll(humanize.SIWithDigits(p.SamplesPerS, 0, ""), " ", "")
+	facts := []string{fmt.Sprint("step ", p.Step), fmt.Sprintf("loss %.3g", p.Loss), rate + " samples/s", plural(p.RingSize, "worker")}
 	if done := p.Step - b.firstStep; done > 0 {
 		left := time.Duration(float64(at.Sub(b.firstAt)) * float64(p.Steps-p.Step) / float64(done))
-		text += fmt.Sprintf(", %s left", left.Round(time.Second))
+		facts = slices.Insert(facts, 1, fmt.Sprint(left.Round(time.Second), " left"))
 	}
-	b.drawn.Describe(text)
+	// A line that wraps cannot be drawn over, so a narrow terminal gets only the first facts.
+	width, _, _ := term.GetSize(int(b.terminal.Fd()))
+	for len(facts) > 0 && len(strings.Join(facts, ", ")) > cmp.Or(width, defaultWidth)-barMargin {
+		facts = facts[:len(facts)-1]
+	}
+	b.drawn.Describe(strings.Join(facts, ", "))
 	_ = b.drawn.Set64(p.Step)
 }
 
