@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"sync"
 	"time"
 
+	"go.etcd.io/bbolt"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -46,6 +50,9 @@ func Embed(dir string, log *zap.Logger) (ledger *Ledger, err error) {
 			err = damaged(cause)
 		}
 	}()
+	if err := readThrough(datadir.ToBackendFileName(dir)); err != nil {
+		return nil, damaged(err)
+	}
 	shrinkWAL.Do(func() { wal.SegmentSizeBytes = walSegment })
 	config := embed.NewConfig()
 	config.Dir = dir
@@ -68,6 +75,26 @@ func Embed(dir string, log *zap.Logger) (ledger *Ledger, err error) {
 	ledger = &Ledger{client: v3client.New(etcd.Server), server: &server{etcd: etcd, stop: stop}}
 	go ledger.compact(ctx)
 	return ledger, nil
+}
+
+// readThrough visits every record of etcd's database, if there is one. etcd opens
+// it on a goroutine of its own, where the panic over a damaged one cannot be recovered.
+func readThrough(path string) error {
+	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
+		return nil
+	}
+	// The file is mapped into memory, so a truncated one faults.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: startTimeout})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = db.Close() }()
+	return db.View(func(tx *bbolt.Tx) error {
+		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
+			return bucket.ForEach(func(_, _ []byte) error { return nil })
+		})
+	})
 }
 
 // compact drops old revisions more often than etcd's own compactor, which waits five minutes.
