@@ -232,8 +232,8 @@ func (m *Machine) wait(j *run, step int64, usable []*member) {
 	if j.Tally.FirstStep != nil {
 		j.reason = reasonJoin
 	}
-	j.Tally.StepsRedone += max(0, j.Tally.Step-step)
-	j.Tally.Step, j.progressAt = step, time.Time{}
+	// The tally keeps its step: a worker that holds it may come back, and then nothing is redone.
+	j.progressAt = time.Time{}
 	reason := fmt.Sprintf("%d workers are ready, and the job needs %d (workers.min)", len(usable), j.spec.Workers.Min)
 	if benched > 0 {
 		reason += fmt.Sprintf("; %d more will come off the bench, where repeated faults put them", benched)

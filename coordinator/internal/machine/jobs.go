@@ -73,26 +73,28 @@ func (ev Submitted) apply(m *Machine) error {
 		Submitted: timestamppb.New(ev.At), PauseAt: request.PauseAt, Tally: &pb.Tally{},
 	}}
 	j.Folder, _ = m.Folder(name)
-	if request.Fresh && (old != nil || len(ev.Found.Checkpoints) > 0) {
+	// A local run sets its own folder aside.
+	fresh := request.Fresh || m.config.LocalWorkers == 0 && ev.startsFromOtherWeights(old)
+	if fresh && (old != nil || len(ev.Found.Checkpoints) > 0) {
 		j.Folder = fmt.Sprintf("%s.%s/", name, request.Ticket)
 	} else if err := j.inherit(old, ev.Found); err != nil {
 		return status.Error(codes.FailedPrecondition, err.Error())
 	}
 	j.Spec = string(j.spec.Marshal())
 
-	if old != nil && old.active() && old.Spec == j.Spec && !request.Fresh {
+	if old != nil && old.active() && old.Spec == j.Spec && !fresh {
 		old.PauseAt = cmp.Or(request.PauseAt, old.PauseAt)
 		m.saveJob(old)
 		m.unsettled = true
 		return nil
 	}
 	m.replace(old, j)
-	if !request.Fresh {
+	if !fresh {
 		for _, damage := range ev.Found.Damaged {
 			m.damaged(j, damage.Step, damage.Err.Error())
 		}
 	}
-	if old != nil && old.Result != nil && old.spec.Steps == j.spec.Steps && old.Result.Digest == ev.Found.Good.Digest && !request.Fresh {
+	if old != nil && old.Result != nil && old.spec.Steps == j.spec.Steps && old.Result.Digest == ev.Found.Good.Digest && !fresh {
 		j.Result = proto.CloneOf(old.Result)
 		j.Result.StepsRun, j.Result.StepsRedone = 0, 0
 		m.setPhase(j, pb.JobRecord_DONE)
@@ -105,6 +107,15 @@ func (ev Submitted) apply(m *Machine) error {
 		m.gather(j, reasonStart)
 	}
 	return nil
+}
+
+// startsFromOtherWeights reports whether --from makes this a new run, and not the earlier one resumed.
+func (ev Submitted) startsFromOtherWeights(old *run) bool {
+	earlier := ev.Found.Spec
+	if old != nil {
+		earlier = old.spec
+	}
+	return ev.Spec.From != "" && earlier != nil && earlier.From != ev.Spec.From
 }
 
 // inherit takes over the checkpoints of an earlier run, if the job continues it.

@@ -24,6 +24,8 @@ func (m *Machine) progressed(j *run, w *member, p *pb.Progress, at time.Time) {
 		t.Seconds += at.Sub(j.progressAt).Seconds() // the recovery counts too
 	default:
 		t.Seconds += p.Seconds
+		// Steps that went unreported before a wait have no time, so their samples stay out of the rate.
+		t.FirstSamples += max(0, p.StartSamples-t.Samples)
 	}
 	if t.Generation == 0 {
 		t.FirstSamples = p.StartSamples
