@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -98,6 +99,9 @@ func operands(cmd *cobra.Command, args []string) error {
 	names := strings.Fields(cmd.Use)[1:]
 	if len(args) < len(names)-strings.Count(cmd.Use, "[") || len(args) > len(names) {
 		return fmt.Errorf("got %d arguments; the usage is `%s`", len(args), cmd.UseLine())
+	}
+	if i := slices.Index(args, ""); i >= 0 {
+		return fmt.Errorf("%s is empty; the usage is `%s`", names[i], cmd.UseLine())
 	}
 	return nil
 }

@@ -87,8 +87,16 @@ func (c *comparison) run(ctx context.Context, path string) (outcomes []compare.O
 	seeds := [][]string{nil}
 	if len(c.seeds) > 0 {
 		seeds = nil
-		for _, seed := range c.seeds {
+		for i, seed := range c.seeds {
+			if slices.Contains(c.seeds[:i], seed) {
+				return nil, "", fmt.Errorf("--seeds has %d twice, and a seed always gives the same run: give each once", seed)
+			}
 			seeds = append(seeds, []string{fmt.Sprint("seed=", seed)})
+		}
+	}
+	for _, text := range c.Vary {
+		if len(c.seeds) > 0 && strings.HasPrefix(text, "seed=") {
+			return nil, "", fmt.Errorf("--seeds would override --vary %s: give one of them", text)
 		}
 	}
 	if runs := len(variants) * len(seeds); runs > compare.MaxRuns {
@@ -100,7 +108,12 @@ func (c *comparison) run(ctx context.Context, path string) (outcomes []compare.O
 		for _, seed := range seeds {
 			var spec *job.Spec
 			flags := jobFlags{sets: slices.Concat(variant.Sets, seed), from: c.jobFile.from}
-			if spec, cache, err = flags.seal(ctx, path); err != nil {
+			if spec, cache, err = flags.seal(ctx, path); err == nil && len(c.cluster.addresses) == 0 {
+				config := c.local
+				config.Spec, config.Cache = spec, cache
+				err = config.Check()
+			}
+			if err != nil {
 				return nil, "", fmt.Errorf("%s: %w", variant.Name, err)
 			}
 			specs = append(specs, spec)

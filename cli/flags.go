@@ -20,6 +20,7 @@ import (
 	"github.com/lockstep/lockstep/internal/home"
 	"github.com/lockstep/lockstep/internal/rpc"
 	"github.com/lockstep/lockstep/job"
+	"github.com/lockstep/lockstep/local"
 )
 
 const (
@@ -51,7 +52,7 @@ func (f *jobFlags) seal(ctx context.Context, path string) (*job.Spec, *data.Cach
 		return nil, nil, err
 	}
 	defer showPreparation(cache, os.Stderr)()
-	spec, err := file.Seal(ctx, cache, f.from)
+	spec, err := file.Seal(ctx, cache, local.FindCheckpoint(f.from))
 	return spec, cache, err
 }
 
@@ -102,12 +103,17 @@ func (f *clusterFlags) add(flags *pflag.FlagSet) {
 
 func (f *clusterFlags) config() (client.Config, error) {
 	dir := cmp.Or(f.dir, defaultHome())
-	token, err := f.read(dir, home.Read)
-	if len(f.addresses) > 0 {
-		return client.Config{Addresses: f.addresses, Token: token}, err
+	addresses := f.addresses
+	if len(addresses) == 0 {
+		address, err := home.Read(filepath.Join(dir, home.Address))
+		// Going on to the default address would steer another cluster than the one that was named.
+		if err != nil && f.dir != "" {
+			return client.Config{}, fmt.Errorf("no coordinator is running in %s (%w): give the --dir of one that is, or --addr", dir, err)
+		}
+		addresses = []string{cmp.Or(address, defaultAddress)}
 	}
-	address, _ := home.Read(filepath.Join(dir, home.Address))
-	return client.Config{Addresses: []string{cmp.Or(address, defaultAddress)}, Token: token}, err
+	token, err := f.read(dir, home.Read)
+	return client.Config{Addresses: addresses, Token: token}, err
 }
 
 func (f *clusterFlags) client() (*client.Client, error) {

@@ -29,7 +29,15 @@ type followFlags struct {
 func (f *followFlags) add(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.json, "json", false, "print the job's events as JSON Lines")
 	flags.Var(span(&f.timeout, time.Millisecond), "timeout", "exit 1 unless the job is done within this `duration`")
-	flags.StringVar(&f.digest, "expect-digest", "", "exit 1 unless the job ends with this `digest`")
+	flags.Var(checked[string]{&f.digest, parseDigest}, "expect-digest", "exit 1 unless the job ends with this `digest`")
+}
+
+// parseDigest refuses what a script's unset variable gives, since that check could never fail.
+func parseDigest(text string) (string, error) {
+	if text = strings.TrimSpace(text); text == "" {
+		return "", errors.New("give the digest that an earlier run printed")
+	}
+	return text, nil
 }
 
 // timeout is the cause of a context that --timeout has ended.
@@ -59,7 +67,7 @@ func (f *followFlags) follow(ctx context.Context, watch func(ctx context.Context
 		see(&pb.Event{Time: timestamppb.Now(), Kind: &pb.Event_Failed{Failed: &pb.FailedEvent{Error: err.Error()}}})
 		return &client.Failure{Err: err}
 	}
-	if err == nil && f.digest != "" && !strings.EqualFold(strings.TrimSpace(f.digest), result.Digest) {
+	if err == nil && f.digest != "" && !strings.EqualFold(f.digest, result.Digest) {
 		return &client.Failure{Err: fmt.Errorf("the digest is %s, but --expect-digest is %s", result.Digest, f.digest)}
 	}
 	return err

@@ -149,6 +149,9 @@ func (c *Client) Status(ctx context.Context, name string) (*pb.ClusterStatus, er
 
 // Export writes the model of a job's newest checkpoint to path, and returns that checkpoint.
 func (c *Client) Export(ctx context.Context, name, path string) (*pb.CheckpointEvent, error) {
+	if name == "" {
+		return nil, errors.New("name the job to export")
+	}
 	var newest *pb.CheckpointEvent
 	file, err := call(ctx, c, func(leader *rpc.Leader) (file []byte, err error) {
 		for range exportTries {

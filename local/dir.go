@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -36,6 +37,12 @@ func inspect(ctx context.Context, folder string) (job.Saved, error) {
 // claimDir makes sure that the job may run in its folder. The coordinator would
 // refuse it too, but only after etcd had changed the folder by opening it.
 func (c *Config) claimDir(ctx context.Context) error {
+	address := filepath.Join(c.Dir, home.Address)
+	if line, err := home.Read(address); err == nil {
+		if _, err := netip.ParseAddrPort(line); err != nil {
+			return fmt.Errorf("the run would replace %s, which Lockstep did not write: move it, or choose another --dir", address)
+		}
+	}
 	if c.Fresh {
 		return setAside(c.Dir)
 	}
@@ -72,4 +79,23 @@ func setAside(dir string) error {
 		return fmt.Errorf("cannot set the old run aside: %w", err)
 	}
 	return nil
+}
+
+// FindCheckpoint returns where a run's checkpoint is now. Starting from it sets
+// it aside with its run, and the same command must still resume the new run.
+// Its name holds its digest, so no other can be taken for it.
+func FindCheckpoint(path string) string {
+	folder, name := filepath.Split(path)
+	if _, err := os.Stat(path); err == nil || filepath.Base(folder) != home.Checkpoints {
+		return path
+	}
+	aside := filepath.Join(folder, "..", asideName)
+	runs, _ := os.ReadDir(aside)
+	for _, run := range runs {
+		moved := filepath.Join(aside, run.Name(), home.Checkpoints, name)
+		if _, err := os.Stat(moved); err == nil {
+			return moved
+		}
+	}
+	return path
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -56,7 +57,7 @@ type Config struct {
 	Chaos     time.Duration
 	DeadAfter time.Duration
 
-	// Token defaults to a new one.
+	// Token defaults to the one in Dir, or else a new one.
 	Token string
 	// Log, if set, gets a copy of the log in Dir.
 	Log io.Writer
@@ -91,6 +92,9 @@ func Run(ctx context.Context, config Config) (*pb.Result, error) {
 	return supervise(ctx, &config, c, status.Result == nil)
 }
 
+// Check returns the refusal, if any, that Run would give in an empty Dir.
+func (c Config) Check() error { return c.settle() }
+
 // settle fills in the defaults, and refuses what cannot work.
 func (c *Config) settle() error {
 	bounds := c.Spec.Workers
@@ -103,7 +107,6 @@ func (c *Config) settle() error {
 	}
 	c.Threads = cmp.Or(c.Threads, max(1, runtime.GOMAXPROCS(0)/c.Workers))
 	c.DeadAfter = cmp.Or(c.DeadAfter, coordinator.DefaultDeadAfter)
-	c.Token = cmp.Or(c.Token, trust.NewToken())
 	if c.See == nil {
 		c.See = func(*pb.Event) {}
 	}
@@ -141,6 +144,20 @@ func (config *Config) startCluster(ctx context.Context) (_ *cluster, err error) 
 		}
 	}()
 	in := func(name string) string { return filepath.Join(config.Dir, name) }
+
+	// The token and the address let `coord status --dir` and the like find the run.
+	// A token that is already there may be a cluster's only copy, so it is used, and stays.
+	if _, err := os.Lstat(in(home.Token)); errors.Is(err, fs.ErrNotExist) {
+		config.Token = cmp.Or(config.Token, trust.NewToken())
+		c.onStop(func() { _ = os.Remove(in(home.Token)) })
+		if err := home.Write(in(home.Token), config.Token); err != nil {
+			return nil, err
+		}
+	} else if config.Token == "" {
+		if config.Token, err = home.Read(in(home.Token)); err != nil || config.Token == "" {
+			return nil, fmt.Errorf("%s holds no token that can be read: move it, or choose another --dir", in(home.Token))
+		}
+	}
 
 	logFile, err := os.OpenFile(in(logName), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
@@ -181,12 +198,9 @@ func (config *Config) startCluster(ctx context.Context) (_ *cluster, err error) 
 	}()
 	c.onStop(func() { stop(); <-stopped })
 
-	// These let `coord status --dir` and the like find the run.
-	for name, line := range map[string]string{home.Address: c.address, home.Token: config.Token} {
-		c.onStop(func() { _ = os.Remove(in(name)) })
-		if err := home.Write(in(name), line); err != nil {
-			return nil, err
-		}
+	c.onStop(func() { _ = os.Remove(in(home.Address)) })
+	if err := home.Write(in(home.Address), c.address); err != nil {
+		return nil, err
 	}
 	c.client, err = client.New(client.Config{Addresses: []string{c.address}, Token: config.Token})
 	return c, err

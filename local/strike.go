@@ -167,12 +167,13 @@ func (s *supervisor) unleashChaos() {
 	}
 	kind := s.deck[0]
 	// Killing the only holder of the state, again and again, would keep the job at its last checkpoint for ever.
-	trained := len(victims) > 1 && s.step > s.ring.Step && (!s.NoRespawn || len(s.processes) > s.Spec.Workers.Min)
-	if kind == Kill && !trained {
-		if s.Workers > 1 && !s.NoRespawn && min(s.Spec.Workers.Max, s.Spec.Shards) > 1 {
-			return // a replacement is on its way
-		}
+	alone := min(len(s.processes), s.Spec.Workers.Max, s.Spec.Shards) <= 1
+	switch {
+	case kind != Kill:
+	case alone, s.NoRespawn && len(s.processes) <= s.Spec.Workers.Min:
 		kind = Freeze
+	case len(victims) == 1 || s.step == s.ring.Step:
+		return // another worker is on its way into the ring
 	}
 	s.deck, s.chaosDue = s.deck[1:], false
 	s.stop(victims[rand.N(len(victims))], kind, s.step)
