@@ -1,7 +1,10 @@
 from torch import nn
 
 SHAPE = [1, 7, 6]
-LAYERS = "{conv: {channels: 2, kernel: 1}}, relu, {avg_pool: 3}, {conv: {channels: 3, kernel: 1}}, {avg_pool: 2}, relu, flatten, {dense: 3}"
+LAYERS = (
+    "{conv: {channels: 2, kernel: 1}}, relu, {avg_pool: 3}, {conv: {channels: 3, kernel: 1}}, {avg_pool: 2}, "
+    "relu, flatten, {dense: 3}"
+)
 NET = nn.Sequential(
     nn.Conv2d(1, 2, 1),
     nn.ReLU(),

@@ -7,7 +7,9 @@ class Residual(nn.Sequential):
 
 
 SHAPE = [4]
-LAYERS = "{residual: [{dense: 4}]}, {residual: [tanh, {residual: [{dense: 9}, tanh, {dense: 4}]}]}, {residual: [tanh]}, {dense: 3}"
+LAYERS = (
+    "{residual: [{dense: 4}]}, {residual: [tanh, {residual: [{dense: 9}, tanh, {dense: 4}]}]}, {residual: [tanh]}, {dense: 3}"
+)
 NET = nn.Sequential(
     Residual(nn.Linear(4, 4)),
     Residual(nn.Tanh(), Residual(nn.Linear(4, 9), nn.Tanh(), nn.Linear(9, 4))),

@@ -19,8 +19,8 @@ class SwitchableNorm(nn.BatchNorm2d):
         else:
             means[2] = self.running_mean[:, None, None]
             variances[2] = self.running_var[:, None, None]
-        mean = sum(w * m for w, m in zip(self.mean_weight.softmax(0), means))
-        var = sum(w * v for w, v in zip(self.var_weight.softmax(0), variances))
+        mean = sum(w * m for w, m in zip(self.mean_weight.softmax(0), means, strict=True))
+        var = sum(w * v for w, v in zip(self.var_weight.softmax(0), variances, strict=True))
         normal = (x - mean) / (var + self.eps).sqrt()
         return normal * self.weight[:, None, None] + self.bias[:, None, None]
 
