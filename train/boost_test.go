@@ -14,6 +14,7 @@ var (
 
 func init() {
 	variants["boost"], variants["boost, by rows"], variants["boost, early stop"] = boostJob, boostByRows, boostEarly
+	variants["boost, class weights"] = append(slices.Clone(boostJob), "model.class_weight=balanced")
 }
 
 func TestBoostingSurvivesAbortsAndRestores(t *testing.T) {

@@ -75,11 +75,12 @@ func (b *booster) Step(ctx context.Context, batch model.Batch, ring tensor.Summe
 }
 
 func (b *booster) Evaluate(_ []float32, set *data.Set, rows []int, outputs []float32) (model.Loss, error) {
-	loss := model.Loss{Weight: float64(len(rows))}
+	var loss model.Loss
 	for rows := range slices.Chunk(rows, passRows) {
 		margins := b.marginsOf(set, rows)
 		b.pass.load(b.objective, set, rows)
 		loss.Sum += b.loss(&b.pass, margins, b.pass.normalizers[:len(rows)])
+		loss.Weight += b.totalWeight(&b.pass, len(rows))
 		for k := range b.outputs {
 			for i, margin := range margins.column(k) {
 				outputs[i*b.outputs+k] = margin

@@ -14,6 +14,8 @@ const passRows = 512
 type objective struct {
 	kind    objectiveKind
 	outputs int
+	// classWeights multiply a row's loss. They are nil if all rows weigh 1.
+	classWeights []float32
 }
 
 type objectiveKind int
@@ -27,16 +29,40 @@ const (
 func newObjective(schema *data.Schema) objective {
 	switch {
 	case schema.Task == data.Regression:
-		return objective{squaredError, schema.Targets}
+		return objective{kind: squaredError, outputs: schema.Targets}
 	case len(schema.Classes) == 2:
-		return objective{logistic, 1}
+		return objective{kind: logistic, outputs: 1}
 	}
-	return objective{softmax, len(schema.Classes)}
+	return objective{kind: softmax, outputs: len(schema.Classes)}
+}
+
+func (o objective) weight(class int) float64 {
+	if o.classWeights == nil {
+		return 1
+	}
+	return float64(o.classWeights[class])
+}
+
+// weigh multiplies one value for each loaded row by the row's weight.
+func (o objective) weigh(p *pass, values []float32) {
+	if o.classWeights != nil {
+		vec.Mul(values, p.weights[:len(values)])
+	}
+}
+
+// totalWeight returns that of so many loaded rows.
+func (o objective) totalWeight(p *pass, rows int) float64 {
+	if o.classWeights == nil {
+		return float64(rows)
+	}
+	return vec.Sum(p.weights[:rows])
 }
 
 // fillBase turns zeros into the best constant margins. A regression's labels already have a mean of 0.
 func (o objective) fillBase(base []float32, classCounts []int) {
-	logCount := func(class int) float64 { return portable.Log(float64(max(classCounts[class], 1))) }
+	logCount := func(class int) float64 {
+		return portable.Log(float64(float64(max(classCounts[class], 1)) * o.weight(class)))
+	}
 	switch {
 	case o.kind == logistic && len(classCounts) == 2:
 		base[0] = float32(logCount(1) - logCount(0))
@@ -54,7 +80,7 @@ type pass struct {
 	classes [passRows]int32
 	targets []float32
 
-	g, h, normalizers [passRows]float32
+	g, h, normalizers, weights [passRows]float32
 }
 
 func (p *pass) load(o objective, set *data.Set, rows []int) {
@@ -63,6 +89,11 @@ func (p *pass) load(o objective, set *data.Set, rows []int) {
 		set.Targets(p.targets, rows)
 	} else {
 		set.Classes(p.classes[:], rows)
+	}
+	if o.classWeights != nil {
+		for i, class := range p.classes[:len(rows)] {
+			p.weights[i] = o.classWeights[class]
+		}
 	}
 }
 
@@ -111,6 +142,7 @@ func (o objective) loss(p *pass, margins columns, normalizers []float32) (sum fl
 		}
 	}
 	vec.SubTo(term, normalizers, term)
+	o.weigh(p, term)
 	return vec.Sum(term)
 }
 
@@ -140,6 +172,8 @@ func (o objective) slopes(p *pass, k int, margins, normalizers []float32) (g, h 
 	for i, actual := range p.classes[:len(g)] {
 		g[i] -= float32(oneIf(actual == class))
 	}
+	o.weigh(p, g)
+	o.weigh(p, h)
 	return g, h
 }
 

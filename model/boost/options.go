@@ -37,6 +37,8 @@ type options struct {
 	ColsampleByTree float64 `json:"colsample_bytree" range:"(0,1]" help:"the share of the columns that each tree may split on"`
 	MaxBin          int     `json:"max_bin" range:"[2,256]" help:"the most bins that a numeric column is cut into"`
 	MaxCatThreshold int     `json:"max_cat_threshold" range:"[1,64]" help:"the most categories that one split sets apart"`
+
+	ClassWeight *model.ClassWeight `json:"class_weight" help:"balanced, or weights by class name"`
 }
 
 var defaults = options{
@@ -53,6 +55,14 @@ func (o options) Task() data.Task {
 	return data.Classification
 }
 
+// Validate refuses a key that the loss would ignore.
+func (o options) Validate() error {
+	if o.ClassWeight != nil && o.Task() != data.Classification {
+		return option.At("class_weight", fmt.Errorf("means nothing to the loss %s: remove it, or set `loss: cross_entropy`", o.Loss))
+	}
+	return nil
+}
+
 func (o options) Build(env model.Env) (model.Model, error) {
 	b := &booster{options: o, env: env, objective: newObjective(env.Schema)}
 	switch schema := env.Schema; {
@@ -65,5 +75,9 @@ func (o options) Build(env model.Env) (model.Model, error) {
 	case env.Data != nil && env.Data.Train.Rows() > maxRows:
 		return nil, fmt.Errorf("the data has %d rows, and boost takes at most %d: train on a sample", env.Data.Train.Rows(), maxRows)
 	}
-	return b, nil
+	var err error
+	if o.ClassWeight != nil {
+		b.classWeights, err = o.ClassWeight.Of(env.Schema)
+	}
+	return b, option.At("class_weight", err)
 }

@@ -36,7 +36,7 @@ type trainer struct {
 
 	// The round under way.
 	batch     model.Batch
-	sums      []float64 // the loss, then each output's sizes of gradients and hessians
+	sums      []float64 // the loss, its weight, then each output's sizes of gradients and hessians
 	sumTerms  [][]float64
 	saplings  []*sapling
 	growing   []*sapling
@@ -64,7 +64,7 @@ func newTrainer(b *booster, set *data.Set) *trainer {
 	}
 	t.layout = newLayout(b.env.Schema, set, b.MaxBin, len(t.threads))
 	t.plan = newPlan(set.Rows(), t.cells, t.outputs, t.MaxDepth)
-	t.sums = make([]float64, 1+2*t.outputs)
+	t.sums = make([]float64, 2+2*t.outputs)
 	t.tasks.measure, t.tasks.quantize, t.tasks.count, t.tasks.examine, t.tasks.route = t.measure, t.quantize, t.count, t.examine, t.route
 	return t
 }
@@ -89,7 +89,7 @@ func (t *trainer) round(ctx context.Context, batch model.Batch, ring tensor.Summ
 	if err := ring.Sum(ctx, batch.Step, tensor.Vector{Float64: t.sums}, tensor.Terms{Float64: terms}); err != nil {
 		return 0, err
 	}
-	loss := t.sums[0] / float64(t.set.Rows())
+	loss := t.sums[0] / t.sums[1]
 	if math.IsNaN(loss) || math.IsInf(loss, 0) {
 		return loss, nil // the caller fails the job
 	}
@@ -187,11 +187,12 @@ func (t *trainer) measure(shard, thread int) {
 	for from, end := t.shardStart(shard)-t.firstRow, t.shardStart(shard+1)-t.firstRow; from < end; from += passRows {
 		margins, normalizers := t.load(p, from, min(from+passRows, end))
 		term[0] += t.loss(p, margins, normalizers)
+		term[1] += t.totalWeight(p, margins.rows)
 		for k := range t.outputs {
 			g, h := t.slopes(p, k, margins.column(k), normalizers)
 			vec.Abs(g, g)
-			term[1+2*k] += vec.Sum(g)
-			term[2+2*k] += vec.Sum(h)
+			term[2+2*k] += vec.Sum(g)
+			term[3+2*k] += vec.Sum(h)
 		}
 	}
 }

@@ -34,7 +34,7 @@ func (t *trainer) sow(s *sapling, output int) {
 	const roundingGain = 1e-6
 	s.output, s.nodes = output, append(s.nodes[:0], node{feature: leaf})
 	s.eta, s.minGain = t.Eta, max(t.Gamma/unit/unit, roundingGain/max(unit*unit, 1))
-	s.gScale, s.hScale = scaleFor(t.sums[1+2*output]), scaleFor(t.sums[2+2*output])
+	s.gScale, s.hScale = scaleFor(t.sums[2+2*output]), scaleFor(t.sums[3+2*output])
 	s.rule = histogram.Rule{
 		MinHessian: int32(min(max(math.Ceil(t.MinChildWeight*s.hScale), 1), math.MaxInt32)),
 		Lambda:     float32(t.Lambda * s.hScale),

@@ -22,7 +22,7 @@ type crossEntropy struct {
 }
 
 func newCrossEntropy(o Options, schema *data.Schema) (*crossEntropy, error) {
-	weight, err := o.ClassWeight.of(schema)
+	weight, err := o.ClassWeight.Of(schema)
 	if err != nil {
 		return nil, option.At("class_weight", err)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/option"
+	"github.com/lockstep/lockstep/model"
 )
 
 // Loss gives each row a loss of its own. A batch's loss is their sum over the rows' Weight.
@@ -33,10 +34,10 @@ func (rowsAlike) Weight(int) float64 { return 1 }
 
 // Options are the keys of a model that describe its loss.
 type Options struct {
-	Loss           Name         `json:"loss" help:"cross_entropy or binary_cross_entropy for classes, mse or huber for numbers"`
-	Delta          *float32     `json:"delta" range:"[1e-12,1e12]" help:"where huber turns from a square to a line, in deviations of the label; 1 by default"`
-	LabelSmoothing float64      `json:"label_smoothing,omitempty" range:"[0,1]" help:"the share of each label that is spread over all classes"`
-	ClassWeight    *ClassWeight `json:"class_weight" help:"balanced, or weights by class name"`
+	Loss           Name               `json:"loss" help:"cross_entropy or binary_cross_entropy for classes, mse or huber for numbers"`
+	Delta          *float32           `json:"delta" range:"[1e-12,1e12]" help:"where huber turns from a square to a line, in deviations of the label; 1 by default"`
+	LabelSmoothing float64            `json:"label_smoothing,omitempty" range:"[0,1]" help:"the share of each label that is spread over all classes"`
+	ClassWeight    *model.ClassWeight `json:"class_weight" help:"balanced, or weights by class name"`
 }
 
 // Name is a loss's name in a job file.

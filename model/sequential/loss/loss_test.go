@@ -17,6 +17,7 @@ import (
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/kernel"
 	"github.com/lockstep/lockstep/internal/option"
+	"github.com/lockstep/lockstep/model"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/vec"
 )
@@ -154,7 +155,7 @@ func TestSameBitsAtEveryLevel(t *testing.T) {
 var pets = &data.Schema{Task: data.Classification, Classes: []string{"cat", "dog", "eel"}, ClassCounts: []int{6, 0, 2}}
 
 func TestBalanceLeavesOutAClassWithNoRows(t *testing.T) {
-	wantClose(t, "the weights", must(new(ClassWeight).of(pets)), []float32{8. / 12, 1, 2}, 0)
+	wantClose(t, "the weights", must(new(model.ClassWeight).Of(pets)), []float32{8. / 12, 1, 2}, 0)
 }
 
 func TestOptionsSurviveTheirCanonicalForm(t *testing.T) {

@@ -1,4 +1,4 @@
-package loss
+package model
 
 import (
 	"errors"
@@ -48,8 +48,8 @@ func (c *ClassWeight) EncodeOption() any {
 	return c.byName
 }
 
-// of returns each class's weight. It is 1 unless c, which may be nil, says otherwise.
-func (c *ClassWeight) of(schema *data.Schema) ([]float32, error) {
+// Of returns each class's weight. It is 1 unless c, which may be nil, says otherwise.
+func (c *ClassWeight) Of(schema *data.Schema) ([]float32, error) {
 	weights := slices.Repeat([]float32{1}, len(schema.Classes))
 	if c == nil {
 		return weights, nil
