@@ -52,7 +52,7 @@ func At(key any, err error) error {
 	return &Error{Path: Path{key}, Err: err}
 }
 
-// Unknown reports a name that is not among the valid ones, and suggests the nearest.
+// Unknown reports a name that is not among the valid ones, and suggests the nearest if one is near.
 func Unknown(kind, name string, valid []string) error {
 	if len(valid) == 0 {
 		return fmt.Errorf("unknown %s %q: none is allowed here, so remove it", kind, name)
@@ -61,23 +61,30 @@ func Unknown(kind, name string, valid []string) error {
 	const compared, listed = 100, 30
 	short := strings.ToLower(name[:min(len(name), compared)])
 	nearest, least := "", 0
-	for i, candidate := range valid {
+	for _, candidate := range valid {
 		lower := strings.ToLower(candidate)
 		distance := 2 * levenshtein.ComputeDistance(short, lower)
-		if len(lower) > 2 && len(short) > 2 && (strings.HasPrefix(short, lower) || strings.HasPrefix(lower, short)) {
+		if len(lower) > 2 && len(short) > 2 && (strings.HasPrefix(short, lower) || strings.HasPrefix(lower, short) || strings.HasSuffix(short, "_"+lower)) {
 			distance = min(distance, 3) // batch_size means batch, unless one letter gives another name
 		}
 		if initials(short) == lower {
 			distance = min(distance, 1) // learning_rate means lr
 		}
+		// Two edits, which a swap takes, or a third of the letters are near, unless nothing is left.
+		if letters := max(len(short), len(lower)); distance > 2*min(max(2, letters/3), letters-1) {
+			continue
+		}
 		distance = 2*distance + differ(short, lower)
-		if i == 0 || distance < least {
+		if nearest == "" || distance < least {
 			nearest, least = candidate, distance
 		}
 	}
 	choices := strings.Join(valid[:min(len(valid), listed)], ", ")
 	if len(valid) > listed {
 		choices += ", ..."
+	}
+	if nearest == "" {
+		return fmt.Errorf("unknown %s %q: the choices are %s", kind, name, choices)
 	}
 	return fmt.Errorf("unknown %s %q: did you mean %q? The choices are %s", kind, name, nearest, choices)
 }

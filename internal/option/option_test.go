@@ -48,6 +48,8 @@ func TestBadOptionsNameTheirPathAndCure(t *testing.T) {
 		`needs the key name`:                                             {"name": nil},
 		`beta: unknown key "beta": did you mean "betas"?`:                {"beta": nil},
 		`learning_rate: unknown key "learning_rate": did you mean "lr"?`: {"learning_rate": 1},
+		`max_iter: unknown key "max_iter": the choices are `:             {"max_iter": 1},
+		`reg_betas: unknown key "reg_betas": did you mean "betas"?`:      {"reg_betas": 1},
 		`lr: must be in the range (0,inf), not 0`:                        {"lr": 0},
 		`lr: must be a finite number, not NaN`:                           {"lr": math.NaN()},
 		`lr: must be a finite number, not the text "0,1"`:                {"lr": "0,1"},
