@@ -75,12 +75,12 @@ func newSearchDriver(searcher Searcher, c Config, job Job, parts []part) (*searc
 	}
 	size := tensor.TotalLen(job.Parameters)
 	needs, err := searcher.Needs(size)
-	if err != nil {
-		return nil, option.At("optimizer", fmt.Errorf("%s %w", c.Name(), err))
-	}
-	if needs.Curvature && !job.Curvature {
+	if needs.Curvature && !job.Curvature { // first, as err may point to another method that needs it
 		return nil, option.At("optimizer", fmt.Errorf(
 			"%s needs exact Hessian-vector products, which only models of dense layers and activations have: use lbfgs", c.Name()))
+	}
+	if err != nil {
+		return nil, option.At("optimizer", fmt.Errorf("%s %w", c.Name(), err))
 	}
 	d := &searchDriver{
 		Search: searcher.search(), searcher: searcher, needs: needs, penalty: newPenalizer(c.Penalty, parts), job: job, size: size,

@@ -260,7 +260,7 @@ func TestALineSearchBacksOutOfNonfiniteGround(t *testing.T) {
 }
 
 func TestSearchersRefuseModelsThatTheyCannotTake(t *testing.T) {
-	opaque := vectorJob(10)
+	opaque := vectorJob(10_000)
 	opaque.Curvature = false
 	for _, c := range []struct {
 		name string
