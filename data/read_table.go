@@ -139,6 +139,9 @@ func (r *tableReader) adopt(f *table.File, rows *table.Rows) {
 	r.train, r.label = rows, ""
 	if f.Label >= 0 {
 		r.label = strings.ToLower(f.Names[f.Label])
+		if index, _ := f.Find(r.label); index != f.Label {
+			r.label = f.Names[f.Label]
+		}
 	}
 	for _, column := range rows.Columns {
 		f.SpellNumbersAlike(column.Categories)
@@ -154,13 +157,26 @@ func (r *tableReader) matchColumns(f *table.File) ([]table.Column, error) {
 	if r.task.Supervised() {
 		columns[len(r.columns)].Index = f.Label
 	}
-	for i, column := range r.columns {
-		var err error
-		if columns[i].Index, err = f.Find(column.Name); err != nil {
-			return nil, option.At("table", fmt.Errorf("a column of the training table is missing (add it, or list it under train's `ignore`): %w", err))
-		}
+	if err := findInputs(f, r.columns, columns); err != nil {
+		return nil, option.At("table", fmt.Errorf("%w (the training table has it: add it, or list it under train's `ignore`)", err))
 	}
 	return columns, nil
+}
+
+// findInputs sets the Index of the first of dst to the places of the inputs. Names match in any
+// letter case, so it sees to it that a missing X is not made up for by the x beside it.
+func findInputs(f *table.File, inputs []Column, dst []table.Column) (err error) {
+	taken := map[int]bool{f.Label: true}
+	for i, input := range inputs {
+		if dst[i].Index, err = f.Find(input.Name); err != nil {
+			return err
+		}
+		if taken[dst[i].Index] {
+			return fmt.Errorf("%s has the column %q, but lacks another whose name differs only in letter case", f.Path, f.Names[dst[i].Index])
+		}
+		taken[dst[i].Index] = true
+	}
+	return nil
 }
 
 func (r *tableReader) fit(schema *Schema, training iter.Seq[int]) error {
@@ -283,9 +299,9 @@ func (s *stream) table(ctx context.Context) error {
 	columns := make([]table.Column, len(schema.Columns))
 	for i, c := range schema.Columns {
 		columns[i] = table.Column{Kind: tableKinds[c.Kind], Categories: c.Categories}
-		if columns[i].Index, err = f.Find(c.Name); err != nil {
-			return fmt.Errorf("a column that the model was trained on is missing (add it, even if its cells are empty): %w", err)
-		}
+	}
+	if err := findInputs(f, schema.Columns, columns); err != nil {
+		return fmt.Errorf("%w (the model was trained on it: add it, even if its cells are empty)", err)
 	}
 	if s.Labeled && schema.Task == Classification {
 		columns = append(columns, table.Column{Index: f.Label, Kind: table.Category, Categories: schema.Classes})

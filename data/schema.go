@@ -36,7 +36,7 @@ type Schema struct {
 	// Augment is nil unless training rows vary from step to step, which makes the objective random.
 	Augment *Augment `json:"augment,omitempty"`
 
-	// Label is the name of a table's label column, in lower case.
+	// Label is the name of a table's label column, in lower case unless that would name another column.
 	Label string `json:"label,omitempty"`
 	// Columns are a table's inputs, in the order in which they are encoded.
 	Columns []Column `json:"columns,omitempty"`

@@ -122,6 +122,21 @@ func TestStreamRefusals(t *testing.T) {
 	}
 }
 
+func TestNamesThatDifferOnlyInCaseAreNotMixedUp(t *testing.T) {
+	const twins = "x,X,y\n1,5,a\n2,7,b\n"
+	_, err := streamTable(t, twins, "x,y\n1,a\n", Input{})
+	wantError(t, err, "new.csv", "only in letter case")
+	spec := tableSpec(t, twins)
+	spec.Eval = &Source{Table: writeFile(t, "eval.csv", "X,y\n1,a\n")}
+	wantRefusal(t, spec, Classification, "eval.csv", "only in letter case")
+
+	spec = tableSpec(t, "y,Y\n1,10\n2,30\n")
+	spec.Train.Label = "Y"
+	got, err := streamAll(t, load(t, spec, Regression).Schema, Input{Path: writeFile(t, "new.csv", "y,Y\n1,30\n"), Labeled: true})
+	check(t, err)
+	wantEqual(t, "the scaled label", got.labels, []float32{1})
+}
+
 func TestStreamTakesOneImageAndKeepsItsPath(t *testing.T) {
 	spec := imageSpec(t, 1, map[string]string{"a/1.png": plain(color.Black), "b/1.png": plain(color.White)})
 	path := filepath.Join(spec.Train.Images, "b/1.png")
