@@ -18,7 +18,7 @@ type Gap struct {
 }
 
 // findGaps returns one Gap for each column, or none if no cell of the batch is missing.
-func (m *Model) findGaps(b batch) []Gap {
+func (m *Model) findGaps(b batch, onlyLabeled bool) []Gap {
 	columns := m.Schema().Columns
 	if len(columns) == 0 {
 		return nil
@@ -29,6 +29,9 @@ func (m *Model) findGaps(b batch) []Gap {
 	}
 	gaps := make([]Gap, len(columns))
 	for row := range b.Set.Rows() {
+		if _, labeled := slices.BinarySearch(b.Labeled, row); onlyLabeled && !labeled {
+			continue
+		}
 		for i, cell := range cells[row*len(columns):][:len(columns)] {
 			if math.IsNaN(float64(cell)) && columns[i].Missing == 0 {
 				gaps[i].add(Gap{columns[i].Name, 1, b.first + row + 1})

@@ -3,7 +3,6 @@ package predict
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/job"
@@ -51,7 +50,7 @@ func process[R any](ctx context.Context, m *Model, input data.Input, newWorker f
 			w = newWorker(instance)
 		}
 		o.result, o.err = w(b)
-		o.gaps = m.findGaps(b)
+		o.gaps = m.findGaps(b, input.Labeled)
 		return o
 	}
 
@@ -69,9 +68,6 @@ func process[R any](ctx context.Context, m *Model, input data.Input, newWorker f
 			go func() { done <- work(b) }()
 			return ctx.Err()
 		})
-		if readErr != nil && rows == 0 && ctx.Err() == nil { // the input may be of another kind
-			readErr = fmt.Errorf("reading the model's %s input: %w", m.Schema().Source, readErr)
-		}
 	}()
 	gaps := make([]Gap, len(m.Schema().Columns))
 	for done := range pending {

@@ -159,7 +159,11 @@ func TestBadInputIsNamed(t *testing.T) {
 		string(must(os.ReadFile(f.path("eval.idx")))): nil,
 	} {
 		var out bytes.Buffer
-		wantError(t, errorOf(m.WriteCSV(t.Context(), &out, data.Input{Path: f.write("bad.csv", []byte(content))})), append(phrases, "bad.csv")...)
+		path := f.write("bad.csv", []byte(content))
+		err := errorOf(m.WriteCSV(t.Context(), &out, data.Input{Path: path}))
+		if wantError(t, err, phrases...); !strings.HasPrefix(fmt.Sprint(err), path) {
+			t.Errorf("%q does not start with the file", err)
+		}
 		if out.Len() > 0 {
 			t.Errorf("printed %q before the error", &out)
 		}
@@ -167,7 +171,7 @@ func TestBadInputIsNamed(t *testing.T) {
 	wantError(t, errorOf(m.WriteCSV(t.Context(), io.Discard, data.Input{Path: f.path("eval.csv"), Keep: []string{"prediction"}})), "rename it")
 	_, err := m.Evaluate(t.Context(), data.Input{Path: f.write("blank.csv", []byte("a,b,color,kind\n1,2,red,\n"))})
 	wantError(t, err, "blank.csv", "label")
-	if e := must(m.Evaluate(t.Context(), data.Input{Path: f.write("some.csv", []byte("a,b,color,kind\n1,2,red,\n1,2,red,k0\n"))})); e.Rows != 1 || e.UnlabeledRows != 1 {
+	if e := must(m.Evaluate(t.Context(), data.Input{Path: f.write("some.csv", []byte("a,b,color,kind\n,,,\n1,2,red,k0\n"))})); e.Rows != 1 || e.UnlabeledRows != 1 || len(e.Gaps) > 0 {
 		t.Errorf("got %+v", e)
 	}
 

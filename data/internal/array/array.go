@@ -94,7 +94,7 @@ var idxElements = map[byte]string{0x08: "u1", 0x09: "i1", 0x0b: "i2", 0x0c: "i4"
 // readIDX reads a header of two zero bytes, an element type, a rank and the dimensions, all big-endian.
 func (f *File) readIDX(magic [4]byte) ([]int, error) {
 	if f.setElement(idxElements[magic[2]], true); magic[0] != 0 || magic[1] != 0 || f.element.size == 0 {
-		return nil, fmt.Errorf("%s is not an IDX file or a .npy file (it begins %q); a CSV file goes under `table`, with `label`", f.Path, magic)
+		return nil, fmt.Errorf("%s is not an IDX file or a .npy file (it begins %q); a CSV file needs a job that has `table` and `label`", f.Path, magic)
 	}
 	stored, dimensions := make([]byte, 4*int(magic[3])), make([]int, magic[3])
 	err := f.read(stored, "its header")
