@@ -10,6 +10,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
+
+	"github.com/lockstep/lockstep/job"
 )
 
 // inert keeps text from a file or another machine from acting on the terminal.
@@ -47,7 +49,7 @@ func printTable(rows [][]string) error {
 func metricsText(metrics map[string]float64) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(metrics)) {
-		parts = append(parts, fmt.Sprintf("%s %.4g", name, metrics[name]))
+		parts = append(parts, name+" "+job.Figure(metrics[name]))
 	}
 	return strings.Join(parts, ", ")
 }

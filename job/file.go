@@ -161,12 +161,12 @@ func (f *File) Seal(ctx context.Context, cache *data.Cache, from string) (*Spec,
 	}
 	defer func() { _ = parts.Close() }()
 	if f.init != "" {
-		if spec.Init, err = sealWeights(cache, f.init, parts.Model); err != nil {
+		if spec.Init, err = parts.sealWeights(cache, f.init); err != nil {
 			return nil, f.root.locate(option.At("model", option.At("init", err)))
 		}
 	}
 	if from != "" {
-		if spec.From, err = sealWeights(cache, from, parts.Model); err != nil {
+		if spec.From, err = parts.sealWeights(cache, from); err != nil {
 			return nil, option.At("--from", err)
 		}
 	}

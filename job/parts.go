@@ -105,7 +105,7 @@ func (p *Parts) loadWeights(cache *data.Cache) error {
 	if err != nil {
 		return fmt.Errorf("the weights that the run started from are gone: give model.init or --from again: %w", err)
 	}
-	p.weights, err = readWeights(path, p.Model)
+	p.weights, err = p.readWeights(path)
 	return err
 }
 

@@ -3,8 +3,10 @@ package job
 import (
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -73,10 +75,13 @@ func (r Report) WriteText(w io.Writer) error {
 	if r.UnlabeledRows > 0 {
 		line("\t%s left out, as they have no label", count(r.UnlabeledRows))
 	}
-	line("inputs\tshape %v", r.Shape)
-	if r.PixelScale != 0 {
-		line("\t%s columns, read as pixels and divided by %g", count(len(r.Columns)), r.PixelScale)
-	} else {
+	switch {
+	case len(r.Columns) == 0:
+		line("inputs\tshape %v", r.Shape)
+	case r.PixelScale != 0:
+		line("inputs\tshape %v: %s columns, read as pixels and divided by %g", r.Shape, count(len(r.Columns)), r.PixelScale)
+	default: // the shape would count one-hot codes, which trees and embeddings never make
+		line("inputs\t%s of the table's columns", count(len(r.Columns)))
 		for _, column := range r.Columns {
 			line("\t%q\t%s", column.Name, describeColumn(column))
 		}
@@ -89,7 +94,7 @@ func (r Report) WriteText(w io.Writer) error {
 	case data.Classification:
 		line("label\t%s%s classes: %s", label, count(len(r.Classes)), firstFew(r.Classes))
 	case data.Regression:
-		line("label\t%sa number, mean %.4g, scale %.4g", label, r.LabelMean, r.LabelScale)
+		line("label\t%sa number, mean %s, scale %s", label, Figure(r.LabelMean), Figure(r.LabelScale))
 	case data.NextToken:
 		line("label\tthe next byte")
 	default:
@@ -117,17 +122,28 @@ func (r Report) writeNetwork(line func(format string, args ...any)) {
 }
 
 func describeColumn(column data.Column) string {
-	text := fmt.Sprintf("%s, mean %.4g, deviation %.4g", column.Kind, column.Mean, column.Deviation)
+	text := fmt.Sprintf("%s, mean %s, deviation %s", column.Kind, Figure(column.Mean), Figure(column.Deviation))
 	switch {
 	case column.Kind == data.Category:
 		text = fmt.Sprintf("%s categories: %s", count(len(column.Categories)), firstFew(column.Categories))
 	case column.Deviation == 0:
 		text = fmt.Sprintf("%s, constant, so it has no effect", column.Kind)
+	case column.Kind == data.Date:
+		const day = 24 * 60 * 60
+		text = fmt.Sprintf("date, mean %s, deviation %s days", time.Unix(int64(column.Mean*day), 0).UTC().Format(time.DateOnly), Figure(column.Deviation))
 	}
 	if column.Missing > 0 {
 		text += fmt.Sprintf("; %s missing", count(column.Missing))
 	}
 	return text
+}
+
+// Figure writes a number for a person: to four digits, but a price or the like in full.
+func Figure(x float64) string {
+	if size := math.Abs(x); size >= 1000 && size < 1e15 {
+		return fmt.Sprintf("%.0f", x)
+	}
+	return fmt.Sprintf("%.4g", x)
 }
 
 func count[N int | int64](n N) string { return humanize.Comma(int64(n)) }

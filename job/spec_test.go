@@ -242,3 +242,39 @@ func TestDescribe(t *testing.T) {
 		}
 	}
 }
+
+func TestDescribeSpeaksOfColumnsDatesAndPricesAsTheUserDoes(t *testing.T) {
+	f := newFolder(t)
+	f.write("rows.csv", "sold,color,kind\n2024-03-01,red,150000\n2024-03-05,blue,250000\n")
+	var text strings.Builder
+	spec := f.seal("data.holdout=null", "model={embeddings: {dim: 5}, layers: [{dense: 1}], loss: mse}")
+	if err := f.build(spec).Describe().WriteText(&text); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"2 of the table's columns", "date, mean 2024-03-03, deviation 2 days", "mean 200000, scale 50000"} {
+		if !strings.Contains(text.String(), want) {
+			t.Errorf("no %q in\n%s", want, &text)
+		}
+	}
+}
+
+func TestWeightsFromATableFitOnlyItsColumns(t *testing.T) {
+	f := newFolder(t)
+	var state tensor.State
+	for _, w := range weights() {
+		state.Put(w)
+	}
+	saved, _ := checkpoint.Encode(nil, &state, checkpoint.Info{Schema: must(json.Marshal(f.build(f.seal()).Data.Schema))})
+	f.write("old", string(saved))
+	f.write("rows.csv", strings.Replace(rows(), "x,color", "X,Color", 1)+"99,red,cat\n")
+	f.seal("model.init=old")
+
+	for _, c := range []struct{ old, current, want string }{
+		{"x,", "y,", `input 1 was the number "x", and is now the number "y"`},
+		{"red", "azure", `column "color" had the categories "blue", "red", and now has "azure", "blue"`},
+	} {
+		f.write("rows.csv", strings.ReplaceAll(rows(), c.old, c.current))
+		_, err := f.try(sample, "model.init=old")
+		f.wantError(err, "--set model.init=old: model.init: ...another table..."+c.want)
+	}
+}

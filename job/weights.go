@@ -2,9 +2,11 @@ package job
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/checkpoint"
 	"github.com/lockstep/lockstep/data"
@@ -16,8 +18,9 @@ import (
 
 // sealWeights puts the weights in a file into the cache, and nothing else of it,
 // so that their id is the same whether they came as a checkpoint or as a model.
-func sealWeights(cache *data.Cache, path string, m model.Model) (id string, err error) {
-	weights, err := readWeights(path, m)
+func (p *Parts) sealWeights(cache *data.Cache, path string) (id string, err error) {
+	m := p.Model
+	weights, err := p.readWeights(path)
 	if err != nil {
 		return "", err
 	}
@@ -28,19 +31,54 @@ func sealWeights(cache *data.Cache, path string, m model.Model) (id string, err 
 }
 
 // readWeights returns a file's tensors in the order of matchWeights.
-func readWeights(path string, m model.Model) ([]tensor.Tensor, error) {
+func (p *Parts) readWeights(path string) ([]tensor.Tensor, error) {
 	content, err := readWhole(path)
 	if err != nil {
 		return nil, err
 	}
 	found, err := checkpoint.Weights(content)
 	if err == nil {
-		found, err = matchWeights(found, m)
+		found, err = matchWeights(found, p.Model)
+	}
+	if err == nil {
+		err = sameTable(content, p.Data.Schema)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return found, nil
+}
+
+// sameTable refuses weights whose shapes fit, but which learned other columns or categories in the same places.
+// A file from another program has no schema, and is taken on trust.
+func sameTable(file []byte, now *data.Schema) error {
+	_, info, foreign := checkpoint.DecodeModel(file)
+	if foreign != nil || len(info.Schema) == 0 {
+		return nil
+	}
+	var was data.Schema
+	if err := json.Unmarshal(info.Schema, &was); err != nil {
+		return fmt.Errorf("cannot read the model's schema: %w", err)
+	}
+	refuse := func(format string, args ...any) error {
+		return fmt.Errorf("these weights belong to another table: %s; give the job the columns and categories that they learned, or train without them",
+			fmt.Sprintf(format, args...))
+	}
+	switch {
+	case len(was.Columns) == 0 || len(now.Columns) == 0 || now.PixelScale != 0:
+		return nil
+	case was.Task != now.Task:
+		return refuse("they are for %s, and the job is for %s", was.Task, now.Task)
+	}
+	for i, old := range was.Columns[:min(len(was.Columns), len(now.Columns))] {
+		switch c := now.Columns[i]; {
+		case !strings.EqualFold(old.Name, c.Name) || old.Kind != c.Kind:
+			return refuse("input %d was the %s %.60q, and is now the %s %.60q", i+1, old.Kind, old.Name, c.Kind, c.Name)
+		case !slices.EqualFunc(old.Categories, c.Categories, strings.EqualFold):
+			return refuse("column %.60q had the categories %s, and now has %s", c.Name, firstFew(old.Categories), firstFew(c.Categories))
+		}
+	}
+	return nil
 }
 
 // readWhole reads a checkpoint or a model, if it can be one.
