@@ -8,4 +8,4 @@ model:
   layers: [{dense: 256}, relu, {dropout: 0.3}, {dense: 256}, relu, {dropout: 0.3}, {dense: 10}]
 optimizer: {name: adamw, lr: 0.001}
 batch: 512
-epochs: 8000
+epochs: 15000
