@@ -21,7 +21,7 @@ func (newtonCG) Needs(weights int) (Needs, error) {
 }
 
 // Direction solves H dst = -gradient, more exactly as the gradient shrinks. It stops
-// where H curves downward; if that is at once, dst is zero and the step follows the gradient.
+// where H is flat or curves downward; if that is at once, dst is zero and the step follows the gradient.
 func (o newtonCG) Direction(ctx context.Context, dst []float32, p *Point) error {
 	n := len(dst)
 	residual, conjugate, product := p.Scratch[:n], p.Scratch[n:2*n], p.Scratch[2*n:]
@@ -30,12 +30,16 @@ func (o newtonCG) Direction(ctx context.Context, dst []float32, p *Point) error 
 	copy(conjugate, residual)
 	squares := vec.SumSquares(residual)
 	enough := min(0.25, math.Sqrt(squares)) * squares
+	steepest := 0.0 // of the curvatures met
 	for i := 0; i < o.MaxCG && squares > enough; i++ {
 		if err := p.HessianVector(ctx, product, conjugate); err != nil {
 			return err
 		}
-		length := squares / vec.Dot(conjugate, product)
-		if length <= 0 || !finite(length) {
+		// Along a flat direction, such as one-hot columns against the bias, the
+		// gradient is rounding noise, and solving for it would send the weights far off.
+		bend := vec.Dot(conjugate, product)
+		length, curvature := squares/bend, bend/vec.SumSquares(conjugate)
+		if steepest = max(steepest, curvature); curvature <= pivotNoise*steepest || !finite(length) {
 			break
 		}
 		vec.AddScaled(dst, float32(length), conjugate)

@@ -113,6 +113,29 @@ func TestSearchersSolveLeastSquares(t *testing.T) {
 	}
 }
 
+// One-hot columns add up to the bias, so the loss is flat along some directions, where a float32 gradient is only noise.
+func TestSearchersDoNotRunOffAlongFlatDirections(t *testing.T) {
+	p := newLeastSquares()
+	for i := range samples {
+		p.a.Set(i, 2, p.a.At(i, 3)+p.a.At(i, 4))
+	}
+	for _, name := range searchers {
+		f, source := p.function(), rand.New(rand.NewPCG(3, 4))
+		exact := f.Value
+		f.Value = func(gradient, x []float64) float64 {
+			loss := exact(gradient, x)
+			for i := range gradient {
+				gradient[i] += 1e-7 * source.NormFloat64()
+			}
+			return loss
+		}
+		run, _ := solve(t, "optimizer: {name: "+name+", tolerance_change: 0}", f, make([]float32, features))
+		if far := distance(run.Weights, make([]float64, features)); far > 2 {
+			t.Errorf("%s ends with a weight of %.3g", name, far)
+		}
+	}
+}
+
 // TestSearchersSolveTheLasso checks the conditions that only its solution meets.
 func TestSearchersSolveTheLasso(t *testing.T) {
 	const l1 = 0.1
