@@ -82,7 +82,7 @@ func (p *predictor) predict(b batch) ([]Prediction, error) {
 	rows, width := b.Set.Rows(), p.Outputs
 	p.outputs = raw.Reuse(p.outputs, rows*width)
 	if _, err := p.instance.Evaluate(p.Weights, b.Set, p.rows[:rows], p.outputs); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", p.path, err)
 	}
 	finite := vec.AllFinite(p.outputs)
 	p.predictions = slices.Grow(p.predictions[:0], rows)[:rows]
