@@ -259,7 +259,7 @@ type cellStorage struct {
 func newCellStorage(columns []Column, pixelScale float64) *cellStorage {
 	s := &cellStorage{indexes: make([][]int, len(columns)), pixelScale: pixelScale}
 	for _, column := range columns {
-		s.origins = append(s.origins, column.Origin())
+		s.origins = append(s.origins, column.origin())
 	}
 	return s
 }

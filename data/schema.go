@@ -180,9 +180,9 @@ func (c *Column) Width() int {
 	return 1
 }
 
-// Origin is subtracted from a number before it is stored as float32. It is zero
+// origin is subtracted from a number before it is stored as float32. It is zero
 // unless rounding would eat the differences between rows, as with timestamps.
-func (c *Column) Origin() float64 {
+func (c *Column) origin() float64 {
 	if math.Abs(c.Mean) > 1024*c.Deviation {
 		return c.Mean
 	}
@@ -206,7 +206,7 @@ func newEncoder(schema *Schema) encoder {
 	for _, c := range schema.Columns {
 		next := columnEncoder{numeric: c.Kind != Category, categories: int32(len(c.Categories))}
 		if c.Deviation > 0 {
-			next.shift, next.factor = float32(c.Mean-c.Origin()), float32(1/c.Deviation)
+			next.shift, next.factor = float32(c.Mean-c.origin()), float32(1/c.Deviation)
 		}
 		e = append(e, next)
 	}

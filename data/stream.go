@@ -10,15 +10,15 @@ import (
 	"github.com/lockstep/lockstep/tensor"
 )
 
-// FileColumn is the one column that Input.Keep can name for images: the path of each.
-const FileColumn = "file"
+// fileColumn is the one column that Input.Keep can name for images: the path of each.
+const fileColumn = "file"
 
 // Input is new data for a trained model. Errors name its fields as flags: --keep, --labels, --decimal and --dates.
 type Input struct {
 	// Path is of the kind that Schema.Source names: a table (a file, folder or glob), an array,
 	// a folder of images or a single one, or a text.
 	Path string
-	// Keep names columns whose cells are wanted beside the predictions.
+	// Keep names columns whose cells are wanted beside the predictions. Images have one, "file".
 	Keep []string
 
 	// Labeled asks for labels: from a table's label column, from the names of the
@@ -53,8 +53,8 @@ func (s *Schema) Stream(ctx context.Context, input Input, rows int, use func(*Ba
 		return errors.New("the model does not say what kind of input it reads: train or export it again")
 	}
 	for _, name := range input.Keep {
-		if s.Source != Table && (s.Source != Images || name != FileColumn) {
-			return fmt.Errorf("%s has no column %q to keep: only tables have columns, and images the one named %q", input.Path, name, FileColumn)
+		if s.Source != Table && (s.Source != Images || name != fileColumn) {
+			return fmt.Errorf("%s has no column %q to keep: only tables have columns, and images the one named %q", input.Path, name, fileColumn)
 		}
 	}
 	if input.Labels != "" && s.Source != Array {

@@ -140,7 +140,7 @@ func TestNamesThatDifferOnlyInCaseAreNotMixedUp(t *testing.T) {
 func TestStreamTakesOneImageAndKeepsItsPath(t *testing.T) {
 	spec := imageSpec(t, 1, map[string]string{"a/1.png": plain(color.Black), "b/1.png": plain(color.White)})
 	path := filepath.Join(spec.Train.Images, "b/1.png")
-	got, err := streamAll(t, load(t, spec, Classification).Schema, Input{Path: path, Keep: []string{FileColumn}})
+	got, err := streamAll(t, load(t, spec, Classification).Schema, Input{Path: path, Keep: []string{fileColumn}})
 	check(t, err)
 	wantEqual(t, "image", []any{got.inputs, got.kept}, []any{[]float32{1}, []string{path}})
 }

@@ -110,7 +110,7 @@ func (f *File) decode(path string) (err error) {
 		return option.At("model", err)
 	}
 	if _, ok := f.options.(model.StepperOptions); ok {
-		keys.Batch = FullBatch
+		keys.Batch = fullBatch
 		return f.refuseOptimizerKeys()
 	}
 	keys.Config, err = keys.Canonical()
@@ -184,9 +184,9 @@ func (f *File) sealData(ctx context.Context, cache *data.Cache, spec *Spec) (err
 	}
 	defer func() { _ = dataset.Close() }()
 	if int(spec.Batch) >= dataset.Train.Rows() {
-		spec.Batch = FullBatch
+		spec.Batch = fullBatch
 	}
-	spec.Shuffle = f.keys.Data.Shuffle && spec.Batch != FullBatch // a full batch is never shuffled
+	spec.Shuffle = f.keys.Data.Shuffle && spec.Batch != fullBatch // a full batch is never shuffled
 	spec.StepsPerEpoch = spec.plan(dataset).StepsPerEpoch()
 	spec.Steps = cmp.Or(f.keys.Steps, maxSteps)
 	if epochs := f.keys.Epochs; epochs > 0 && epochs <= spec.Steps/spec.StepsPerEpoch {

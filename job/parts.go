@@ -84,7 +84,7 @@ func whyFirstOrder(m model.Model) string {
 // sameObjective reports whether every step has the same loss as a function of the weights.
 func (p *Parts) sameObjective() bool {
 	random, ok := p.Model.(model.Random)
-	return p.Spec.Batch == FullBatch && (!ok || !random.IsRandom()) && len(model.Buffers(p.Model)) == 0 && p.Data.Schema.Augment == nil
+	return p.Spec.Batch == fullBatch && (!ok || !random.IsRandom()) && len(model.Buffers(p.Model)) == 0 && p.Data.Schema.Augment == nil
 }
 
 // buildModel completes env from the spec, and builds its model.

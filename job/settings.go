@@ -97,13 +97,13 @@ func (i Interval) EncodeOption() any {
 // BatchSize is the number of rows in a step, over all workers.
 type BatchSize int
 
-// FullBatch trains on every row in each step.
-const FullBatch BatchSize = 0
+// fullBatch trains on every row in each step.
+const fullBatch BatchSize = 0
 
 // DecodeOption reads a number of rows, or the word full.
 func (b *BatchSize) DecodeOption(value any) error {
 	if value == "full" {
-		*b = FullBatch
+		*b = fullBatch
 		return nil
 	}
 	if err := option.Decode(value, (*int)(b)); err != nil || *b < 1 {
@@ -114,7 +114,7 @@ func (b *BatchSize) DecodeOption(value any) error {
 
 // EncodeOption is the inverse of DecodeOption.
 func (b BatchSize) EncodeOption() any {
-	if b == FullBatch {
+	if b == fullBatch {
 		return "full"
 	}
 	return int(b)
