@@ -52,8 +52,8 @@ func (p *Parts) readWeights(path string) ([]tensor.Tensor, error) {
 // sameTable refuses weights whose shapes fit, but which learned other columns or categories in the same places.
 // A file from another program has no schema, and is taken on trust.
 func sameTable(file []byte, now *data.Schema) error {
-	_, info, foreign := checkpoint.DecodeModel(file)
-	if foreign != nil || len(info.Schema) == 0 {
+	_, info, _ := checkpoint.DecodeModel(file) // Weights has passed it, so an error says that another program wrote it
+	if len(info.Schema) == 0 {
 		return nil
 	}
 	var was data.Schema
