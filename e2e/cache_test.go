@@ -8,20 +8,21 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/data"
+	"github.com/lockstep/lockstep/e2e/internal/harness"
 )
 
 func TestTheCacheIsShownAndCleared(t *testing.T) {
 	s := newShell(t)
 	s = s.with("LOCKSTEP_CACHE="+s.path("cache"), "LOCKSTEP_CACHE_LIMIT=5MB")
 	usage := func(args ...string) (u data.Usage) {
-		check(t, json.Unmarshal([]byte(s.coord("cache", args, "--json").Stdout()), &u))
+		harness.Check(t, json.Unmarshal([]byte(s.coord("cache", args, "--json").Stdout()), &u))
 		return u
 	}
 	touch := func(when time.Time) (files []string) {
 		files, err := filepath.Glob(s.path("cache", "*", "*"))
-		check(t, err)
+		harness.Check(t, err)
 		for _, file := range files {
-			check(t, os.Chtimes(file, when, when))
+			harness.Check(t, os.Chtimes(file, when, when))
 		}
 		return files
 	}
@@ -30,8 +31,8 @@ func TestTheCacheIsShownAndCleared(t *testing.T) {
 	if u := usage(); u.Dir != s.path("cache") || u.Entries != 1 || u.Bytes == 0 || u.Limit != 5e6 {
 		t.Errorf("after one job was checked: %+v", u)
 	}
-	touch(time.Now().Add(deadline))
-	wantPhrases(t, s.coord("cache", "clear").Stdout(), "in 1 file, kept for", "5.0 MB")
+	touch(time.Now().Add(harness.Deadline))
+	harness.WantPhrases(t, s.coord("cache", "clear").Stdout(), "in 1 file, kept for", "5.0 MB")
 
 	touch(time.Now().Add(-24 * time.Hour))
 	if u := usage("clear"); u.Entries != 0 || u.Bytes != 0 {

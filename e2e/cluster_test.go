@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lockstep/lockstep/e2e/internal/harness"
 	"github.com/lockstep/lockstep/internal/drive"
 )
 
@@ -53,9 +54,9 @@ func (c cluster) serve(i int, args ...any) *process {
 
 // worker starts one with an empty cache of its own, and waits for its admission.
 func (c cluster) worker(args ...any) *process {
-	c.t.Helper()
-	w := c.with("LOCKSTEP_CACHE="+c.t.TempDir()).start("worker", append(args, "--threads", 1)...)
-	w.logs("joined", 1)
+	c.T.Helper()
+	w := c.with("LOCKSTEP_CACHE="+c.T.TempDir()).start("worker", append(args, "--threads", 1)...)
+	w.Logs("joined", 1)
 	return w
 }
 
@@ -63,49 +64,34 @@ func (c cluster) submitEndless(settings ...string) *process {
 	return c.start("coord", "submit", digits, endless, sets(settings...), "--wait", "--json")
 }
 
-type jobStatus struct {
-	State      string
-	Step       int64
-	Generation int64
-	Workers    []drive.Seat
-	Checkpoint drive.Event
-	Notes      []string
-}
-
-func (c cluster) status() (status jobStatus) {
-	c.t.Helper()
-	c.coord("status", "digits", "--json").decode(&status)
-	return status
-}
-
 func (c cluster) members() (members []drive.Seat) {
-	c.t.Helper()
-	c.coord("members", "--json").decode(&members)
+	c.T.Helper()
+	c.coord("members", "--json").Decode(&members)
 	return members
 }
 
 // finish gives the endless job an end, and holds the result to an undisturbed run's.
 func (c cluster) finish() {
-	c.t.Helper()
-	var paused jobStatus
-	c.coord("pause", "digits", "--json").decode(&paused)
+	c.T.Helper()
+	var paused harness.Status
+	c.coord("pause", "digits", "--json").Decode(&paused)
 	if paused.State != "paused" {
-		c.t.Fatalf("pause gave %+v", paused)
+		c.T.Fatalf("pause gave %+v", paused)
 	}
-	done := c.submitEndless(fmt.Sprint("steps=", paused.Checkpoint.Step+10)).exits(0).await("done")
+	done := c.submitEndless(fmt.Sprint("steps=", paused.Checkpoint.Step+10)).Exits(0).Await("done")
 	if done.StepsRun-done.Redone != 10 {
-		c.t.Errorf("after a pause at step %d the job gave %+v", paused.Checkpoint.Step, done)
+		c.T.Errorf("after a pause at step %d the job gave %+v", paused.Checkpoint.Step, done)
 	}
 	c.wantUndisturbed(done, digits, endless)
 }
 
 func TestAClusterNeedsNoSetUpAndNoSharedDisk(t *testing.T) {
 	sh := newShell(t)
-	sh = sh.with("HOME=" + sh.dir)
+	sh = sh.with("HOME=" + sh.Dir)
 	serve := sh.start("coord", "serve", "--listen", "127.0.0.1:0")
-	serve.logs("leading", 1)
+	serve.Logs("leading", 1)
 	secret, err := os.Stat(sh.path(".lockstep", "token"))
-	check(t, err)
+	harness.Check(t, err)
 	if secret.Mode() != 0o600 {
 		t.Errorf("the token's mode is %v", secret.Mode())
 	}
@@ -113,42 +99,42 @@ func TestAClusterNeedsNoSetUpAndNoSharedDisk(t *testing.T) {
 	job := sets("steps=100")
 	sh.coord("submit", digits, job, "--pause-at", 40)
 	watch := sh.start("coord", "watch", "digits", "--json")
-	wantPhrases(t, watch.await("waiting").Reason, "0 workers")
-	sh.start("coord", "export", "digits", "early.safetensors").exits(2, "no checkpoint")
+	harness.WantPhrases(t, watch.Await("waiting").Reason, "0 workers")
+	sh.start("coord", "export", "digits", "early.safetensors").Exits(2, "no checkpoint")
 	paste := strings.TrimSpace(sh.coord("token").Stdout())
 	sh.with("HOME="+t.TempDir(), "LOCKSTEP_CACHE="+t.TempDir()).start("sh", "-c", "exec env "+paste)
-	if paused := watch.await("waiting", because("paused")); paused.Step != 40 {
+	if paused := watch.Await("waiting", because("paused")); paused.Step != 40 {
 		t.Errorf("paused at step %d", paused.Step)
 	}
-	wantPhrases(t, sh.coord("status").Stdout(), "digits", "paused", "40/100")
-	wantPhrases(t, sh.coord("members").Stdout(), "idle")
+	harness.WantPhrases(t, sh.coord("status").Stdout(), "digits", "paused", "40/100")
+	harness.WantPhrases(t, sh.coord("members").Stdout(), "idle")
 	sh.coord("resume", "digits")
-	done := watch.exits(0).await("done")
+	done := watch.Exits(0).Await("done")
 
 	sh.coord("export", "digits", "model.safetensors")
 	sh.coord("run", digits, job, "--dir", "alone", "--workers", 1, "--expect-digest", done.Digest)
 	exported, err := os.ReadFile(sh.path("model.safetensors"))
-	check(t, err)
+	harness.Check(t, err)
 	if contents(t, sh.path("alone"))[sh.path("alone", "model.safetensors")] != string(exported) {
 		t.Error("the cluster's model differs from that of coord run")
 	}
 
 	sh.coord("submit", digits, job, "--wait", "--expect-digest", done.Digest)
-	sh.start("coord", "submit", digits, job, sets("seed=2")).exits(2, "seed", "--fresh")
-	sh.start("coord", "resume", "digits").exits(2, "done")
-	sh.start("coord", "status", "digit").exits(2, `"digits"`)
-	sh.start("coord", "submit", digits, endless, "--fresh", "--wait", "--timeout", "200ms").exits(1, "--timeout")
+	sh.start("coord", "submit", digits, job, sets("seed=2")).Exits(2, "seed", "--fresh")
+	sh.start("coord", "resume", "digits").Exits(2, "done")
+	sh.start("coord", "status", "digit").Exits(2, `"digits"`)
+	sh.start("coord", "submit", digits, endless, "--fresh", "--wait", "--timeout", "200ms").Exits(1, "--timeout")
 	watch = sh.start("coord", "watch", "digits", "--json")
-	watch.await("progress")
-	watch.send(syscall.SIGINT)
-	watch.exits(130, "goes on")
-	wantPhrases(t, sh.coord("status", "digits").Stdout(), "running")
+	watch.Await("progress")
+	watch.Send(syscall.SIGINT)
+	watch.Exits(130, "goes on")
+	harness.WantPhrases(t, sh.coord("status", "digits").Stdout(), "running")
 	sh.coord("cancel", "digits")
-	sh.start("coord", "watch", "digits").exits(1, "cancelled")
+	sh.start("coord", "watch", "digits").Exits(1, "cancelled")
 
-	serve.send(syscall.SIGTERM)
+	serve.Send(syscall.SIGTERM)
 	token := strings.TrimPrefix(strings.Fields(paste)[0], "LOCKSTEP_TOKEN=")
-	if strings.Contains(serve.exits(0).Stderr(), token) {
+	if strings.Contains(serve.Exits(0).Stderr(), token) {
 		t.Error("the token was logged")
 	}
 }
@@ -159,17 +145,17 @@ func TestAJobWaitsForWorkersAndSaysWhy(t *testing.T) {
 	address := freeAddress()
 	first, second := c.worker("--listen", address), c.worker()
 	watch := c.submitEndless("workers.min=2")
-	before := watch.trains(2)
+	before := watch.Trains(2)
 
 	first.End()
-	saved := watch.await("checkpoint")
-	wantPhrases(t, watch.await("waiting").Reason, "workers.min")
+	saved := watch.Await("checkpoint")
+	harness.WantPhrases(t, watch.Await("waiting").Reason, "workers.min")
 	second.End()
-	watch.await("waiting", because("0 workers"))
+	watch.Await("waiting", because("0 workers"))
 
 	c.worker("--listen", address)
 	c.worker()
-	if ring := watch.trains(2); ring.Step != saved.Step || seats(before.Workers[0].ID)(ring) || seats(before.Workers[1].ID)(ring) {
+	if ring := watch.Trains(2); ring.Step != saved.Step || seats(before.Workers[0].ID)(ring) || seats(before.Workers[1].ID)(ring) {
 		t.Errorf("after a checkpoint at step %d the ring is %+v", saved.Step, ring)
 	}
 	if members := c.members(); len(members) != 2 {
@@ -183,18 +169,18 @@ func TestSIGTERMLeavesBetweenStepsAndTheLastToGoCheckpoints(t *testing.T) {
 	c.serve(0)
 	first, second := c.worker(), c.worker()
 	watch := c.submitEndless()
-	watch.trains(2)
-	first.send(syscall.SIGTERM)
-	first.exits(0)
-	watch.await("ring", because("leave"))
-	reached := watch.await("progress")
-	second.send(syscall.SIGTERM)
-	second.exits(0)
-	if saved := c.status().Checkpoint; saved.Step < reached.Step {
+	watch.Trains(2)
+	first.Send(syscall.SIGTERM)
+	first.Exits(0)
+	watch.Await("ring", because("leave"))
+	reached := watch.Await("progress")
+	second.Send(syscall.SIGTERM)
+	second.Exits(0)
+	if saved := c.Status().Checkpoint; saved.Step < reached.Step {
 		t.Errorf("step %d was done, but only %d is saved", reached.Step, saved.Step)
 	}
 	c.worker()
-	watch.trains(1)
+	watch.Trains(1)
 	c.finish()
 }
 
@@ -205,12 +191,12 @@ func TestAWorkerThatLacksTheOptimizerIsNotGivenTheJob(t *testing.T) {
 	stock.serve(0)
 	lacking := stock.worker()
 	watch := c.submitEndless()
-	wantPhrases(t, watch.await("waiting").Reason, `lacks the optimizer "scripted"`)
+	harness.WantPhrases(t, watch.Await("waiting").Reason, `lacks the optimizer "scripted"`)
 	c.worker()
-	if ring := watch.trains(1); ring.Workers[0].PID == lacking.Pid {
+	if ring := watch.Trains(1); ring.Workers[0].PID == lacking.Pid {
 		t.Error("it was given the job")
 	}
-	wantPhrases(t, stock.coord("status").Stdout(), `lacks the optimizer "scripted"`)
+	harness.WantPhrases(t, stock.coord("status").Stdout(), `lacks the optimizer "scripted"`)
 	c.finish()
 }
 
@@ -219,21 +205,21 @@ func TestARingTrainsOnWhileItsCoordinatorRestarts(t *testing.T) {
 	serve := c.serve(0)
 	workers := []*process{c.worker(), c.worker(), c.worker()}
 	watch := c.submitEndless("workers.min=2", "checkpoint.every=20")
-	ring := watch.trains(3)
-	watch.await("checkpoint")
+	ring := watch.Trains(3)
+	watch.Await("checkpoint")
 
 	serve.End()
 	for _, w := range workers {
-		w.logs("no session", 1)
+		w.Logs("no session", 1)
 	}
-	c.serve(0).logs("worker joined", 3)
-	reached := c.status().Step
-	watch.await("checkpoint", func(e drive.Event) bool { return e.Step > reached })
-	if now := c.status(); now.Generation != ring.Generation {
+	c.serve(0).Logs("worker joined", 3)
+	reached := c.Status().Step
+	watch.Await("checkpoint", func(e drive.Event) bool { return e.Step > reached })
+	if now := c.Status(); now.Generation != ring.Generation {
 		t.Errorf("ring %d was not adopted: %+v", ring.Generation, now)
 	}
 	workers[0].End()
-	watch.trains(2)
+	watch.Trains(2)
 	c.finish()
 }
 
@@ -243,13 +229,13 @@ func TestPortsShrugOffGarbageAndStrangers(t *testing.T) {
 	c.worker()
 	c.worker()
 	watch := c.submitEndless("workers.min=2")
-	ring := watch.trains(2)
+	ring := watch.Trains(2)
 
 	for _, address := range []string{c.addresses[0], ring.Workers[0].Address} {
 		for _, garbage := range [][]byte{[]byte("GET / HTTP/1.1\r\n\r\n"), bytes.Repeat([]byte{0xff}, 1<<16), {22, 3, 1, 0xff, 0xff, 1, 0xff, 0xff, 0xff}} {
 			conn, err := net.Dial("tcp", address)
-			check(t, err)
-			check(t, conn.SetDeadline(time.Now().Add(deadline)))
+			harness.Check(t, err)
+			harness.Check(t, conn.SetDeadline(time.Now().Add(harness.Deadline)))
 			_, _ = conn.Write(garbage)
 			if _, err := io.ReadAll(conn); os.IsTimeout(err) {
 				t.Errorf("%s kept a connection that sent %.20q", address, garbage)
@@ -257,23 +243,23 @@ func TestPortsShrugOffGarbageAndStrangers(t *testing.T) {
 			_ = conn.Close()
 		}
 		silent, err := net.Dial("tcp", address)
-		check(t, err)
+		harness.Check(t, err)
 		defer func() { _ = silent.Close() }()
 	}
 
 	stranger := c.with("LOCKSTEP_TOKEN=another-token-altogether")
-	stranger.start("coord", "status").exits(2, "wrong token")
-	stranger.start("worker").exits(2, "wrong token")
-	c.with("LOCKSTEP_TOKEN=").start("coord", "status").exits(2, "LOCKSTEP_TOKEN")
-	c.with("LOCKSTEP_TOKEN=").start("worker").exits(2, "LOCKSTEP_TOKEN")
+	stranger.start("coord", "status").Exits(2, "wrong token")
+	stranger.start("worker").Exits(2, "wrong token")
+	c.with("LOCKSTEP_TOKEN=").start("coord", "status").Exits(2, "LOCKSTEP_TOKEN")
+	c.with("LOCKSTEP_TOKEN=").start("worker").Exits(2, "LOCKSTEP_TOKEN")
 	nowhere := freeAddress()
-	c.start("worker", "--advertise", nowhere).exits(2, nowhere, "--advertise")
-	c.start("worker", "--advertise", ring.Workers[0].Address).exits(2, "another worker")
-	c.start("worker", "--listen", c.addresses[0]).exits(2, c.addresses[0])
-	c.start("coord", "serve", "--listen", c.addresses[0], "--dir", "second").exits(2, c.addresses[0])
-	c.start("coord", "serve", "--listen", "127.0.0.1:0", "--dir", "coord0").exits(2, "coord0", "in use")
+	c.start("worker", "--advertise", nowhere).Exits(2, nowhere, "--advertise")
+	c.start("worker", "--advertise", ring.Workers[0].Address).Exits(2, "another worker")
+	c.start("worker", "--listen", c.addresses[0]).Exits(2, c.addresses[0])
+	c.start("coord", "serve", "--listen", c.addresses[0], "--dir", "second").Exits(2, c.addresses[0])
+	c.start("coord", "serve", "--listen", "127.0.0.1:0", "--dir", "coord0").Exits(2, "coord0", "in use")
 
-	if now := c.status(); now.Generation != ring.Generation || len(c.members()) != 2 {
+	if now := c.Status(); now.Generation != ring.Generation || len(c.members()) != 2 {
 		t.Errorf("the ring was disturbed: %+v", now)
 	}
 	if slices.ContainsFunc([]string{c.token, "another-token"}, func(token string) bool { return strings.Contains(serve.Stderr(), token) }) {

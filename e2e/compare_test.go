@@ -4,6 +4,8 @@ import (
 	"image/png"
 	"os"
 	"testing"
+
+	"github.com/lockstep/lockstep/e2e/internal/harness"
 )
 
 type spread struct {
@@ -25,7 +27,7 @@ func TestCompareRanksVariantsAndCountsALineSearchesSamples(t *testing.T) {
 	sh := newShell(t)
 	var got comparison
 	sh.coord("compare", digits, "--json", "--dir", "out", "--workers", 1, "--seeds", "1,2", "--target", 0.5, sets("epochs=8"),
-		"--optimizers", "sgd,adam", "--variant", "<search>={batch: full, optimizer: lbfgs}", "--variant", "wild={optimizer: {name: sgd, lr: 1e30}}").decode(&got)
+		"--optimizers", "sgd,adam", "--variant", "<search>={batch: full, optimizer: lbfgs}", "--variant", "wild={optimizer: {name: sgd, lr: 1e30}}").Decode(&got)
 	if len(got.Variants) != 4 {
 		t.Fatalf("got %+v", got)
 	}
@@ -41,11 +43,11 @@ func TestCompareRanksVariantsAndCountsALineSearchesSamples(t *testing.T) {
 	sh.train(digits, sets("epochs=8", "optimizer=adam", "seed=2"), "--expect-digest", adam.Digests[1])
 
 	picture, err := os.Open(sh.path("out", "loss.png"))
-	check(t, err)
+	harness.Check(t, err)
 	defer func() { _ = picture.Close() }()
 	_, err = png.Decode(picture)
-	check(t, err)
-	wantPhrases(t, contents(t, sh.path("out"))[sh.path("out", "loss.svg")], "samples evaluated", "&lt;search&gt;")
+	harness.Check(t, err)
+	harness.WantPhrases(t, contents(t, sh.path("out"))[sh.path("out", "loss.svg")], "samples evaluated", "&lt;search&gt;")
 }
 
 func TestCompareVariesValuesOnACluster(t *testing.T) {
@@ -53,10 +55,10 @@ func TestCompareVariesValuesOnACluster(t *testing.T) {
 	c.serve(0)
 	c.worker()
 	table := c.coord("compare", digits, sets("steps=30"), "--optimizers", "sgd,adam", "--vary", "optimizer.lr=0.1,1e-2").Stdout()
-	wantPhrases(t, table, "sgd optimizer.lr=0.1", "adam optimizer.lr=1e-2", "EVAL ACCURACY", "loss.png")
-	wantPhrases(t, c.coord("status").Stdout(), "4 jobs")
+	harness.WantPhrases(t, table, "sgd optimizer.lr=0.1", "adam optimizer.lr=1e-2", "EVAL ACCURACY", "loss.png")
+	harness.WantPhrases(t, c.coord("status").Stdout(), "4 jobs")
 
-	c.start("coord", "compare", digits, "--optimizers", "adam,sdg").exits(2, `"sgd"`)
-	c.start("coord", "compare", digits, "--variant", "x=3").exits(2, "NAME=")
-	c.start("coord", "compare", digits).exits(2, "--optimizers")
+	c.start("coord", "compare", digits, "--optimizers", "adam,sdg").Exits(2, `"sgd"`)
+	c.start("coord", "compare", digits, "--variant", "x=3").Exits(2, "NAME=")
+	c.start("coord", "compare", digits).Exits(2, "--optimizers")
 }

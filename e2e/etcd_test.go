@@ -13,6 +13,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 
+	"github.com/lockstep/lockstep/e2e/internal/harness"
 	"github.com/lockstep/lockstep/internal/drive"
 )
 
@@ -53,37 +54,37 @@ func newRedundant(t *testing.T) *redundant {
 		r.etcd = append(r.etcd, r.start("etcd", fmt.Sprint("etcd", i), clients[i], peers[i], strings.Join(named, ",")))
 	}
 	for _, node := range r.etcd {
-		node.logs("ready", 1)
+		node.Logs("ready", 1)
 	}
 	var err error
 	r.client, err = clientv3.New(clientv3.Config{Endpoints: clients, Logger: zap.NewNop()})
-	check(t, err)
+	harness.Check(t, err)
 	t.Cleanup(func() { _ = r.client.Close() })
 
 	for i := range 2 {
 		r.coordinators = append(r.coordinators, r.serve(i, "--etcd", "http://"+strings.Join(clients, ",http://"), "--store", "store"))
-		eventually(t, "a candidate", func() bool { return len(r.get("/lockstep/leader/").Kvs) == i+1 })
+		harness.Eventually(t, "a candidate", func() bool { return len(r.get("/lockstep/leader/").Kvs) == i+1 })
 	}
 	r.workers = []*process{r.worker(), r.worker(), r.worker()}
 	r.watch = r.submitEndless("workers.min=2", "checkpoint.every=100")
-	r.ring = r.watch.trains(3)
+	r.ring = r.watch.Trains(3)
 	return r
 }
 
 func (r *redundant) get(prefix string) *clientv3.GetResponse {
-	r.t.Helper()
-	response, err := r.client.Get(r.t.Context(), prefix, clientv3.WithPrefix())
-	check(r.t, err)
+	r.T.Helper()
+	response, err := r.client.Get(r.T.Context(), prefix, clientv3.WithPrefix())
+	harness.Check(r.T, err)
 	return response
 }
 
 // wantAdopted waits for a checkpoint under whoever leads now, which must be of the first ring.
 func (r *redundant) wantAdopted() {
-	r.t.Helper()
-	before := r.status().Checkpoint.Step
-	r.watch.await("checkpoint", func(e drive.Event) bool { return e.Step > before })
-	if now := r.status(); now.Generation != r.ring.Generation || len(now.Workers) != 3 {
-		r.t.Errorf("ring %d did not train on: %+v", r.ring.Generation, now)
+	r.T.Helper()
+	before := r.Status().Checkpoint.Step
+	r.watch.Await("checkpoint", func(e drive.Event) bool { return e.Step > before })
+	if now := r.Status(); now.Generation != r.ring.Generation || len(now.Workers) != 3 {
+		r.T.Errorf("ring %d did not train on: %+v", r.ring.Generation, now)
 	}
 }
 
@@ -94,40 +95,40 @@ func TestAStandbyTakesOverAcrossACompactionAndADeadEtcdNode(t *testing.T) {
 		if len(records) != want {
 			t.Fatalf("%s holds %d records, want %d", prefix, len(records), want)
 		}
-		wantPhrases(t, string(records[0].Value), `"format":`)
+		harness.WantPhrases(t, string(records[0].Value), `"format":`)
 	}
 
 	// The standby sleeps through the leader's death, and the history of it is then compacted away.
-	r.watch.await("checkpoint")
-	r.coordinators[1].send(syscall.SIGSTOP)
-	r.coordinators[0].send(syscall.SIGTERM)
-	r.coordinators[0].exits(0)
+	r.watch.Await("checkpoint")
+	r.coordinators[1].Send(syscall.SIGSTOP)
+	r.coordinators[0].Send(syscall.SIGTERM)
+	r.coordinators[0].Exits(0)
 	_, err := r.client.Compact(t.Context(), r.get("/").Header.Revision, clientv3.WithCompactPhysical())
-	check(t, err)
+	harness.Check(t, err)
 	r.etcd[0].End()
-	r.coordinators[1].send(syscall.SIGCONT)
-	r.coordinators[1].logs("worker joined", 3)
+	r.coordinators[1].Send(syscall.SIGCONT)
+	r.coordinators[1].Logs("worker joined", 3)
 	r.wantAdopted()
 
 	r.workers[1].End()
-	r.watch.trains(2)
+	r.watch.Trains(2)
 	r.finish()
 }
 
 func TestAFrozenLeaderIsReplacedAndCampaignsAgain(t *testing.T) {
 	r := newRedundant(t)
-	r.coordinators[0].send(syscall.SIGSTOP)
-	r.coordinators[1].logs("worker joined", 3)
+	r.coordinators[0].Send(syscall.SIGSTOP)
+	r.coordinators[1].Logs("worker joined", 3)
 	// It wakes to closed streams, and would evict every worker if etcd let it.
-	r.coordinators[0].send(syscall.SIGCONT)
-	r.coordinators[0].logs("will campaign again", 1)
+	r.coordinators[0].Send(syscall.SIGCONT)
+	r.coordinators[0].Logs("will campaign again", 1)
 	r.wantAdopted()
 	if members := r.get("/lockstep/members/").Kvs; len(members) != 3 {
 		t.Errorf("etcd has %d members", len(members))
 	}
 
 	r.coordinators[1].End()
-	r.coordinators[0].logs("worker joined", 6)
+	r.coordinators[0].Logs("worker joined", 6)
 	r.wantAdopted()
 	r.finish()
 }
@@ -137,12 +138,12 @@ func TestARingOutlastsEtcdLosingItsQuorum(t *testing.T) {
 	outage := func(during func()) {
 		lapses := strings.Count(r.coordinators[0].Stderr(), "not leading")
 		for _, node := range r.etcd[:2] {
-			node.send(syscall.SIGSTOP)
+			node.Send(syscall.SIGSTOP)
 		}
-		r.coordinators[0].logs("not leading", lapses+1)
+		r.coordinators[0].Logs("not leading", lapses+1)
 		during()
 		for _, node := range r.etcd[:2] {
-			node.send(syscall.SIGCONT)
+			node.Send(syscall.SIGCONT)
 		}
 	}
 	outage(func() {
@@ -151,11 +152,11 @@ func TestARingOutlastsEtcdLosingItsQuorum(t *testing.T) {
 		}
 	})
 	for _, w := range r.workers {
-		w.logs("\tjoined", 2)
+		w.Logs("\tjoined", 2)
 	}
 	r.wantAdopted()
 
 	outage(r.workers[2].End)
-	r.watch.trains(2)
+	r.watch.Trains(2)
 	r.finish()
 }

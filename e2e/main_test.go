@@ -7,14 +7,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/lockstep/lockstep/cli"
+	"github.com/lockstep/lockstep/e2e/internal/harness"
 )
-
-// roleVariable is set in every process that the tests start.
-const roleVariable = "E2E_CHILD"
 
 var (
 	slow = flag.Bool("slow", false, "also run the tests that take minutes")
@@ -24,7 +21,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(roleVariable) != "" {
+	if os.Getenv(harness.RoleVariable) != "" {
 		registerPlugins()
 		switch filepath.Base(os.Args[0]) {
 		case "etcd":
@@ -57,12 +54,7 @@ func run(m *testing.M) error {
 			return err
 		}
 	}
-	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); !strings.HasPrefix(name, "LOCKSTEP_") {
-			environment = append(environment, entry)
-		}
-	}
-	environment = append(environment, roleVariable+"=1", "HOME="+bin, "LOCKSTEP_CACHE="+filepath.Join(bin, "cache"),
+	environment = append(environment, harness.RoleVariable+"=1", "HOME="+bin, "LOCKSTEP_CACHE="+filepath.Join(bin, "cache"),
 		"PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	if code := m.Run(); code != 0 {
 		return fmt.Errorf("exit status %d", code)

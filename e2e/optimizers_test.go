@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/lockstep/lockstep/e2e/internal/harness"
 	"github.com/lockstep/lockstep/optim"
 )
 
@@ -26,7 +27,7 @@ func TestEveryOptimizerKeepsItsDigestAcrossRingsKillsAndResumes(t *testing.T) {
 
 func TestOptimizersListsTheRegistry(t *testing.T) {
 	sh := newShell(t)
-	wantPhrases(t, sh.coord("optimizers").Stdout(), append(optim.Names(), "scripted", "panic_at", "cosine")...)
-	wantPhrases(t, sh.coord("optimizers", "adam").Stdout(), "betas", "[0.9,0.999]")
-	sh.start("coord", "optimizers", "adan").exits(2, `"adam"`)
+	harness.WantPhrases(t, sh.coord("optimizers").Stdout(), append(optim.Names(), "scripted", "panic_at", "cosine")...)
+	harness.WantPhrases(t, sh.coord("optimizers", "adam").Stdout(), "betas", "[0.9,0.999]")
+	sh.start("coord", "optimizers", "adan").Exits(2, `"adam"`)
 }

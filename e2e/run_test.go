@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lockstep/lockstep/e2e/internal/harness"
 	"github.com/lockstep/lockstep/internal/kernel"
 )
 
@@ -23,13 +24,13 @@ func TestQuickstartLearnsAndSpeaksPlainlyInAPipe(t *testing.T) {
 		t.Errorf("accuracy is %v", done.Eval["accuracy"])
 	}
 	model := filepath.Join("runs", "digits", "model.safetensors")
-	wantPhrases(t, run.Stdout(), "digest  "+done.Digest, "accuracy", model)
-	wantPhrases(t, run.Stderr(), "4 workers")
+	harness.WantPhrases(t, run.Stdout(), "digest  "+done.Digest, "accuracy", model)
+	harness.WantPhrases(t, run.Stderr(), "4 workers")
 	if text := run.Stdout() + run.Stderr(); strings.ContainsAny(text, "\r\x1b{") {
 		t.Errorf("a pipe got terminal codes or log lines: %q", text)
 	}
 	_, err := os.Stat(sh.path(model))
-	check(t, err)
+	harness.Check(t, err)
 }
 
 func TestOneDigestOnAnyWorkersThreadsAndKernels(t *testing.T) {
@@ -62,9 +63,9 @@ func TestEventsHaveTheirDocumentedFields(t *testing.T) {
 	unseen := maps.Clone(fields)
 	for line := range strings.Lines(run.Stdout()) {
 		var event map[string]any
-		check(t, json.Unmarshal([]byte(line), &event))
+		harness.Check(t, json.Unmarshal([]byte(line), &event))
 		_, err := time.Parse(time.RFC3339Nano, event["time"].(string))
-		check(t, err)
+		harness.Check(t, err)
 		kind := event["event"].(string)
 		delete(unseen, kind)
 		for field := range strings.FieldsSeq(fields[kind]) {
@@ -93,11 +94,11 @@ func TestEventsHaveTheirDocumentedFields(t *testing.T) {
 func TestCtrlCCheckpointsAndAnotherWorkerCountResumes(t *testing.T) {
 	sh := newShell(t)
 	run := sh.start("coord", "run", digits, endless, "--json", "--workers", 2)
-	run.trains(2)
-	saved := run.interrupt()
+	run.Trains(2)
+	saved := sh.interrupt(run)
 	wantGone(t, run)
 
-	done := sh.coord("run", digits, endless, sets(fmt.Sprint("steps=", saved.Step+30)), "--json", "--workers", 3).await("done")
+	done := sh.coord("run", digits, endless, sets(fmt.Sprint("steps=", saved.Step+30)), "--json", "--workers", 3).Await("done")
 	if saved.Step == 0 || done.StepsRun != 30 {
 		t.Errorf("saved step %d, and then ran %d steps", saved.Step, done.StepsRun)
 	}
@@ -107,7 +108,7 @@ func TestCtrlCCheckpointsAndAnotherWorkerCountResumes(t *testing.T) {
 // contents returns every file under dir.
 func contents(t *testing.T, dir string) map[string]string {
 	files := map[string]string{}
-	check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	harness.Check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			var content []byte
 			content, err = os.ReadFile(path)
@@ -120,7 +121,7 @@ func contents(t *testing.T, dir string) map[string]string {
 
 func (s shell) checkpoints(dir string) []string {
 	files, err := filepath.Glob(s.path(dir, "checkpoints", "*"))
-	check(s.t, err)
+	harness.Check(s.T, err)
 	return files
 }
 
@@ -135,11 +136,11 @@ func TestRulesForRunningAgain(t *testing.T) {
 	run := func(args ...any) *process {
 		return sh.start("coord", append([]any{"run", "job.yaml", "--dir", "d", "--json"}, args...)...)
 	}
-	first := run().exits(0).await("done")
+	first := run().Exits(0).Await("done")
 
-	check(t, os.Remove(sh.path("d", "model.safetensors")))
-	again := run().exits(0)
-	if done := again.await("done"); done.Digest != first.Digest || done.StepsRun != 0 || len(again.Events("ring")) > 0 {
+	harness.Check(t, os.Remove(sh.path("d", "model.safetensors")))
+	again := run().Exits(0)
+	if done := again.Await("done"); done.Digest != first.Digest || done.StepsRun != 0 || len(again.Events("ring")) > 0 {
 		t.Errorf("a finished job gave %+v, after %+v", done, first)
 	}
 
@@ -147,24 +148,24 @@ func TestRulesForRunningAgain(t *testing.T) {
 	if before[sh.path("d", "model.safetensors")] == "" {
 		t.Error("the model was not written again")
 	}
-	run(sets("optimizer.lr=0.5")).exits(2, "optimizer.lr", "--fresh")
-	run(sets("steps=10")).exits(2, "20")
+	run(sets("optimizer.lr=0.5")).Exits(2, "optimizer.lr", "--fresh")
+	run(sets("steps=10")).Exits(2, "20")
 	sh.write("rows.csv", strings.Replace(table, "6,", "5,", 1))
-	run().exits(2, "data")
+	run().Exits(2, "data")
 	sh.write("rows.csv", table)
 	if !maps.Equal(before, contents(t, sh.path("d"))) {
 		t.Error("a refusal changed the folder")
 	}
 
-	longer := run(sets("steps=50", "name=renamed")).exits(0).await("done")
+	longer := run(sets("steps=50", "name=renamed")).Exits(0).Await("done")
 	if longer.StepsRun != 30 {
 		t.Errorf("going from 20 steps to 50 ran %d", longer.StepsRun)
 	}
 	sh.wantUndisturbed(longer, "job.yaml", nil)
 
 	kept := sh.checkpoints("d")
-	tuned := run(sets("optimizer.lr=0.01"), "--from", kept[len(kept)-1]).exits(0).await("done")
-	fresh := run(sets("optimizer.lr=0.01"), "--fresh").exits(0).await("done")
+	tuned := run(sets("optimizer.lr=0.01"), "--from", kept[len(kept)-1]).Exits(0).Await("done")
+	fresh := run(sets("optimizer.lr=0.01"), "--fresh").Exits(0).Await("done")
 	aside, _ := filepath.Glob(sh.path("d", "previous", "*", "model.safetensors"))
 	if tuned.StepsRun != 20 || fresh.StepsRun != 20 || tuned.Digest == fresh.Digest || len(aside) != 2 {
 		t.Errorf("--from gave %+v, --fresh gave %+v, and the runs set aside are %v", tuned, fresh, aside)
@@ -175,8 +176,8 @@ func TestRulesForRunningAgain(t *testing.T) {
 func TestCheckpointsAloneAreEnoughToResume(t *testing.T) {
 	sh := newShell(t)
 	sh.coord("run", digits, sets("steps=20"), "--dir", "d")
-	check(t, os.RemoveAll(sh.path("d", "etcd")))
-	done := sh.coord("run", digits, sets("steps=30"), "--dir", "d", "--json").await("done")
+	harness.Check(t, os.RemoveAll(sh.path("d", "etcd")))
+	done := sh.coord("run", digits, sets("steps=30"), "--dir", "d", "--json").Await("done")
 	if done.StepsRun != 10 {
 		t.Errorf("ran %d steps", done.StepsRun)
 	}
@@ -187,50 +188,50 @@ func TestDamagedCheckpointsFallBackButNeverToTheStart(t *testing.T) {
 	run := func(steps int) *process {
 		return sh.start("coord", "run", digits, "--dir", "d", "--json", sets(fmt.Sprint("steps=", steps), "checkpoint={every: 10, keep: 3}"))
 	}
-	first := run(50).exits(0).await("done")
+	first := run(50).Exits(0).Await("done")
 	kept := sh.checkpoints("d")
 	if len(kept) != 3 {
 		t.Fatalf("keep: 3 left %v", kept)
 	}
 
-	check(t, os.Truncate(kept[2], 1000))
+	harness.Check(t, os.Truncate(kept[2], 1000))
 	content, err := os.ReadFile(kept[1])
-	check(t, err)
+	harness.Check(t, err)
 	content[len(content)-9] ^= 1
-	check(t, os.WriteFile(kept[1], content, 0o644))
-	sh.start("coord", "verify", "d").exits(1, "damaged")
-	again := run(50).exits(0)
-	if done := again.await("done"); done.Digest != first.Digest || done.StepsRun != 20 || len(again.Events("warning")) != 2 {
+	harness.Check(t, os.WriteFile(kept[1], content, 0o644))
+	sh.start("coord", "verify", "d").Exits(1, "damaged")
+	again := run(50).Exits(0)
+	if done := again.Await("done"); done.Digest != first.Digest || done.StepsRun != 20 || len(again.Events("warning")) != 2 {
 		t.Errorf("got %+v with warnings %v", done, again.Events("warning"))
 	}
 
 	kept = sh.checkpoints("d")
-	check(t, os.Remove(kept[2]))
+	harness.Check(t, os.Remove(kept[2]))
 	for _, file := range kept[:2] {
-		check(t, os.WriteFile(file, bytes.Repeat([]byte{7}, 100), 0o644))
+		harness.Check(t, os.WriteFile(file, bytes.Repeat([]byte{7}, 100), 0o644))
 	}
 	for range 2 {
-		run(60).exits(1, "every checkpoint", "--fresh")
+		run(60).Exits(1, "every checkpoint", "--fresh")
 	}
 }
 
 func TestAFailingStoreStopsNothingAndAModelThatCannotBeSavedFails(t *testing.T) {
 	sh := newShell(t)
 	run := sh.start("coord", "run", digits, endless, sets("checkpoint.every=1s"), "--dir", "d", "--json")
-	run.await("checkpoint")
+	run.Await("checkpoint")
 	store := sh.path("d", "checkpoints")
-	eventually(t, "a file in the store's place", func() bool {
+	harness.Eventually(t, "a file in the store's place", func() bool {
 		_ = os.Rename(store, sh.path(fmt.Sprint("away", time.Now().UnixNano())))
 		return os.WriteFile(store, nil, 0o644) == nil
 	})
-	wantPhrases(t, run.await("warning").Message, "cannot store")
-	run.await("progress")
-	check(t, os.Remove(store))
-	run.await("checkpoint")
-	sh.wantUndisturbed(run.interrupt(), digits, endless)
+	harness.WantPhrases(t, run.Await("warning").Message, "cannot store")
+	run.Await("progress")
+	harness.Check(t, os.Remove(store))
+	run.Await("checkpoint")
+	sh.wantUndisturbed(sh.interrupt(run), digits, endless)
 
-	check(t, os.MkdirAll(sh.path("e", "model.safetensors", "obstacle"), 0o755))
-	blocked := sh.start("coord", "run", digits, sets("steps=5"), "--dir", "e", "--json").exits(1, "cannot save the model")
+	harness.Check(t, os.MkdirAll(sh.path("e", "model.safetensors", "obstacle"), 0o755))
+	blocked := sh.start("coord", "run", digits, sets("steps=5"), "--dir", "e", "--json").Exits(1, "cannot save the model")
 	if len(blocked.Events("done")) > 0 || len(blocked.Events("failed")) != 1 {
 		t.Error("a run with no model must end with failed alone")
 	}
@@ -257,10 +258,10 @@ func TestBadInputIsRefusedBeforeAnythingStarts(t *testing.T) {
 		{[]string{digits, "--fault", "kill:worker=2"}, []string{"from 0 to 1"}},
 		{nil, []string{"JOB.yaml"}},
 	} {
-		sh.start("coord", "run", c.args).exits(2, c.phrases...)
+		sh.start("coord", "run", c.args).Exits(2, c.phrases...)
 	}
-	sh.with("LOCKSTEP_SIMD=mmx").start("coord", "run", digits).exits(2, "LOCKSTEP_SIMD", "portable")
-	sh.with("LOCKSTEP_WORKERS=some").start("coord", "run", digits).exits(2, "LOCKSTEP_WORKERS")
+	sh.with("LOCKSTEP_SIMD=mmx").start("coord", "run", digits).Exits(2, "LOCKSTEP_SIMD", "portable")
+	sh.with("LOCKSTEP_WORKERS=some").start("coord", "run", digits).Exits(2, "LOCKSTEP_WORKERS")
 	if _, err := os.Stat(sh.path("runs")); err == nil {
 		t.Error("a refused job made its folder")
 	}
@@ -269,10 +270,10 @@ func TestBadInputIsRefusedBeforeAnythingStarts(t *testing.T) {
 func TestVariablesStandInForFlags(t *testing.T) {
 	sh := newShell(t).with("LOCKSTEP_WORKERS=3", "LOCKSTEP_JSON=true", "LOCKSTEP_SET=steps=7\nbatch=16")
 	run := sh.coord("run", digits)
-	if ring, done := run.await("ring"), run.await("done"); len(ring.Workers) != 3 || done.Step != 7 {
+	if ring, done := run.Await("ring"), run.Await("done"); len(ring.Workers) != 3 || done.Step != 7 {
 		t.Errorf("got %+v and %+v", ring, done)
 	}
-	if ring := sh.coord("run", digits, "--workers", 1, "--fresh").await("ring"); len(ring.Workers) != 1 {
+	if ring := sh.coord("run", digits, "--workers", 1, "--fresh").Await("ring"); len(ring.Workers) != 1 {
 		t.Error("a variable won over its flag")
 	}
 }
@@ -284,27 +285,27 @@ func TestCheckDescribesAJob(t *testing.T) {
 		EvalRows   int `json:"eval_rows"`
 		Parameters int `json:"parameters"`
 	}
-	sh.coord("check", digits, "--json").decode(&report)
+	sh.coord("check", digits, "--json").Decode(&report)
 	if report.TrainRows+report.EvalRows != 1797 || report.Parameters != 65*64+65*10 {
 		t.Errorf("got %+v", report)
 	}
-	wantPhrases(t, sh.coord("check", digits).Stdout(), "adam", "memory")
+	harness.WantPhrases(t, sh.coord("check", digits).Stdout(), "adam", "memory")
 }
 
 func TestTimeoutAndExpectedDigestFailARun(t *testing.T) {
 	sh := newShell(t)
-	sh.start("coord", "run", digits, sets("steps=3"), "--expect-digest", "abc").exits(1, "abc")
-	run := sh.start("coord", "run", digits, endless, "--fresh", "--json", "--timeout", "500ms").exits(1, "--timeout")
-	wantPhrases(t, run.await("failed").Error, "500ms")
+	sh.start("coord", "run", digits, sets("steps=3"), "--expect-digest", "abc").Exits(1, "abc")
+	run := sh.start("coord", "run", digits, endless, "--fresh", "--json", "--timeout", "500ms").Exits(1, "--timeout")
+	harness.WantPhrases(t, run.Await("failed").Error, "500ms")
 	wantGone(t, run)
 }
 
 func TestOneFolderHoldsOneRunAndFoldersNeverClash(t *testing.T) {
 	sh := newShell(t)
 	first := sh.start("coord", "run", digits, endless, "--json", "--dir", "busy")
-	first.trains(2)
-	sh.start("coord", "run", digits, endless, "--dir", "busy", "--fresh").exits(2, "busy", "in use")
+	first.Trains(2)
+	sh.start("coord", "run", digits, endless, "--dir", "busy", "--fresh").Exits(2, "busy", "in use")
 	sh.coord("run", digits, sets("steps=5"), "--dir", "other")
-	wantPhrases(t, sh.coord("status", "--dir", "busy").Stdout(), "running")
-	sh.wantUndisturbed(first.interrupt(), digits, endless)
+	harness.WantPhrases(t, sh.coord("status", "--dir", "busy").Stdout(), "running")
+	sh.wantUndisturbed(sh.interrupt(first), digits, endless)
 }

@@ -10,15 +10,15 @@ import (
 	"github.com/lockstep/lockstep/internal/drive"
 )
 
-// roleVariable makes the test binary play coord.
-const roleVariable = "E2E_CHILD"
+// RoleVariable makes the test binary play coord.
+const RoleVariable = "E2E_CHILD"
 
 // Root is the repository, as seen from a test package.
 const Root = "../.."
 
 // Main is the TestMain of a package that calls Coord.
 func Main(m *testing.M) {
-	if os.Getenv(roleVariable) != "" {
+	if os.Getenv(RoleVariable) != "" {
 		cli.Main()
 	}
 	m.Run()
@@ -34,7 +34,7 @@ func (s Shell) Coord(args ...string) *Process {
 	s.T.Helper()
 	self, err := os.Executable()
 	Check(s.T, err)
-	return s.With(roleVariable + "=1").Start(append([]string{self}, args...)...)
+	return s.With(RoleVariable + "=1").Start(append([]string{self}, args...)...)
 }
 
 var digits = filepath.Join("examples", "digits.yaml")
@@ -53,6 +53,8 @@ func (s Shell) SubmitEndless() *Process {
 type Status struct {
 	State      string
 	Step       int64
+	Generation int64
+	Workers    []drive.Seat
 	Checkpoint drive.Event
 }
 

@@ -1,10 +1,11 @@
-// Package harness is what the tests on containers and on several hosts share:
+// Package harness is what the end-to-end tests share:
 // processes that end with their test, and machines made of network namespaces.
 package harness
 
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -53,6 +54,9 @@ func (s Shell) Start(words ...string) *Process {
 	p := &Process{Process: started, t: s.T, args: words}
 	s.T.Cleanup(func() {
 		p.End()
+		if strings.Contains(p.Stderr(), "DATA RACE") {
+			s.T.Error("a process had a data race")
+		}
 		if s.T.Failed() && p.Stdout()+p.Stderr() != "" {
 			s.T.Logf("%q\n%s\n%s", words, tail(p.Stdout()), tail(p.Stderr()))
 		}
@@ -109,6 +113,18 @@ func (p *Process) Trains(workers int, conditions ...func(drive.Event) bool) driv
 	return drive.Event{}
 }
 
+// Logs waits for stderr to have said a phrase so many times.
+func (p *Process) Logs(phrase string, times int) {
+	p.t.Helper()
+	Eventually(p.t, fmt.Sprintf("%q in the log %d times", phrase, times), func() bool { return strings.Count(p.Stderr(), phrase) >= times })
+}
+
+// Send signals the process.
+func (p *Process) Send(signal os.Signal) {
+	p.t.Helper()
+	Check(p.t, p.Signal(signal))
+}
+
 // Decode reads the output of a command that succeeds.
 func (p *Process) Decode(into any) {
 	p.t.Helper()
@@ -136,7 +152,7 @@ func WantPhrases(t *testing.T, text string, phrases ...string) {
 // Eventually waits until a condition holds.
 func Eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for limit := time.Now().Add(Deadline); !holds(); time.Sleep(200 * time.Millisecond) {
+	for limit := time.Now().Add(Deadline); !holds(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(limit) {
 			t.Fatalf("still waiting for %s", what)
 		}
