@@ -35,7 +35,7 @@ func writeFile(path string, r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(f, r); err == nil {
+	if err = fill(f, r); err == nil {
 		err = f.Sync()
 	}
 	if err = errors.Join(err, f.Close()); err == nil {

@@ -109,6 +109,7 @@ func Serve(ctx context.Context, l net.Listener, config Config) error {
 	s := &server{Config: config, key: key, address: l.Addr().String()}
 	service := grpc.NewServer(
 		grpc.StaticStreamWindowSize(rpc.Window), grpc.StaticConnWindowSize(rpc.Window), grpc.WaitForHandlers(true),
+		grpc.ForceServerCodecV2(rpc.Codec), grpc.ReadBufferSize(rpc.Buffer),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: rpc.PingEvery, Timeout: config.DeadAfter + silentCaller}))
 	pb.RegisterCoordinatorServer(service, s)
 	go func() { _ = service.Serve(port.Channel(rpc.Channel)) }()

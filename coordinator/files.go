@@ -98,7 +98,7 @@ func (s *server) Upload(stream pb.Coordinator_UploadServer) error {
 	if err != nil {
 		return err
 	}
-	body := &rpc.ChunkReader{Recv: stream.Recv}
+	body := &rpc.ChunkReader{Stream: stream}
 	if file := first.File.GetCheckpoint(); file != nil {
 		defer t.sweeper.spare(file.Job, key)()
 		if err = s.Store.Put(stream.Context(), key, body); body.Err == nil && stream.Context().Err() == nil {

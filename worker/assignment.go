@@ -92,6 +92,15 @@ func (a *assignment) replica() *pb.Replica {
 	return &pb.Replica{Lineage: a.lineage, Step: state.Step, Digest: state.Digest()}
 }
 
+// fileSize is usually a little more than the state takes as a file.
+func (a *assignment) fileSize() int {
+	size := 64 << 10 // for the header
+	for _, t := range a.trainer.State().Tensors() {
+		size += len(t.Bytes)
+	}
+	return size
+}
+
 func (a *assignment) close() {
 	a.uploads.close()
 	if a.parts != nil {

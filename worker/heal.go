@@ -27,8 +27,6 @@ const (
 	transferPiece = 256 << 10
 	// stalledReceiver is how long a source waits on a member that has stopped reading.
 	stalledReceiver = 30 * time.Second
-	// headerRoom is more than a state's file usually takes beyond its tensors.
-	headerRoom = 64 << 10
 )
 
 // damagedCheckpoint is a checkpoint that is missing, or is not the state that it is named for.
@@ -84,11 +82,7 @@ func (s *seat) copyFrom(ctx context.Context, source *pb.Seat, want *pb.Replica) 
 	if _, err := protodelim.MarshalTo(conn, want); err != nil {
 		return nil, err
 	}
-	size := headerRoom
-	for _, t := range s.trainer.State().Tensors() {
-		size += len(t.Bytes)
-	}
-	file := bytes.NewBuffer(make([]byte, 0, size))
+	file := bytes.NewBuffer(make([]byte, 0, s.fileSize()))
 	for err == nil {
 		_ = conn.SetReadDeadline(time.Now().Add(s.silence))
 		_, err = io.CopyN(file, conn, transferPiece)

@@ -103,6 +103,9 @@ func (s *seat) train(ctx context.Context) (train.Outcome, error) {
 	if err := s.heal(ctx); err != nil {
 		return train.Outcome{}, err
 	}
+	if s.rank == 0 {
+		s.uploads.reserve(s.fileSize())
+	}
 	s.task.standings <- s.at(pb.Standing_TRAINING)
 	s.Log.Info("training", zap.String("job", s.name), zap.Int64("generation", s.form.Ring.Generation),
 		zap.Int64("step", s.form.Ring.Step), zap.Int32s("shards", s.form.Ring.Workers[s.rank].Shards))

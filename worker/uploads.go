@@ -68,6 +68,17 @@ func (w *worker) startUploads(job string) *uploads {
 	return u
 }
 
+// reserve readies the memory of the first snapshot. The first touch of fresh
+// memory takes several times as long as the copy, and would stall the ring.
+func (u *uploads) reserve(size int) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.spare == nil && len(u.queue) == 0 {
+		u.spare = make([]byte, size)
+		clear(u.spare)
+	}
+}
+
 // add queues the snapshot that take writes, and returns its name.
 func (u *uploads) add(generation int64, lineage string, final bool, take func(dst []byte) ([]byte, checkpoint.Info)) *pb.Replica {
 	u.mu.Lock()

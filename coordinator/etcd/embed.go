@@ -60,6 +60,7 @@ func Embed(dir string, log *zap.Logger) (ledger *Ledger, err error) {
 	// A lone node has nobody to wait for, and elects itself after a few short ticks.
 	config.TickMs, config.ElectionMs = 5, 25
 	config.SnapshotCount, config.SnapshotCatchUpEntries = keptHistory, keptHistory
+	config.MaxWalFiles = 2
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log.Named("etcd").WithOptions(zap.IncreaseLevel(zap.DPanicLevel), zap.WithFatalHook(zapcore.WriteThenPanic)))
 	etcd, err := embed.StartEtcd(config)
 	if err != nil {

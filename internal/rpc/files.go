@@ -8,8 +8,8 @@ import (
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
 )
 
-// chunkSize is far below gRPC's 4 MB limit on a message, and stays in the processor's cache.
-const chunkSize = 256 << 10
+// chunkSize makes a message just fit the 32 KiB buffers of gRPC's pool. The next size up is 1 MiB, cleared on each use.
+const chunkSize = 32<<10 - 8
 
 // SendChunks passes the content of r to send, piece by piece.
 func SendChunks(r io.Reader, send func(*pb.Chunk) error) error {
@@ -30,25 +30,23 @@ func SendChunks(r io.Reader, send func(*pb.Chunk) error) error {
 	}
 }
 
-// ChunkReader reads the data of the chunks that Recv returns. Only a stream that ends well gives io.EOF.
+// ChunkReader reads the data of the chunks on a stream that uses Codec. Only a stream that ends well gives io.EOF.
 type ChunkReader struct {
-	Recv func() (*pb.Chunk, error)
+	Stream interface{ RecvMsg(any) error }
 	// Err is the stream's error, so that a caller can tell it from that of whatever was reading.
 	Err error
 
-	rest []byte
+	message, rest []byte
 }
 
 func (r *ChunkReader) Read(p []byte) (int, error) {
 	for len(r.rest) == 0 {
-		chunk, err := r.Recv()
-		if err != nil {
+		if err := r.Stream.RecvMsg(r); err != nil {
 			if !errors.Is(err, io.EOF) {
 				r.Err = err
 			}
 			return 0, err
 		}
-		r.rest = chunk.Data
 	}
 	n := copy(p, r.rest)
 	r.rest = r.rest[n:]
@@ -82,7 +80,7 @@ func (l *Leader) Get(ctx context.Context, file *pb.File, consume func(io.Reader)
 	if err != nil {
 		return err
 	}
-	r := &ChunkReader{Recv: stream.Recv}
+	r := &ChunkReader{Stream: stream}
 	if err = consume(r); r.Err != nil {
 		return r.Err
 	}

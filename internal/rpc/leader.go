@@ -28,6 +28,8 @@ const (
 
 	// Window lets a file fill a link of 1 Gbit/s and 30 ms.
 	Window = 4 << 20
+	// Buffer is how much of an upload one system call moves.
+	Buffer = 256 << 10
 
 	// Heartbeats is how many each end of a session sends within the silence that means death.
 	Heartbeats = 8
@@ -166,6 +168,7 @@ func (c *Cluster) greet(ctx context.Context, address string) (*Leader, error) {
 		// The connection is already authenticated, and encrypted off loopback.
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithStaticStreamWindowSize(Window), grpc.WithStaticConnWindowSize(Window),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(Codec)), grpc.WithWriteBufferSize(Buffer),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			if used.Swap(true) {
 				return nil, errors.New("the connection was lost")
