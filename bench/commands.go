@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -62,10 +63,10 @@ func (b *bench) peer(command string, result any) {
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	output, err := cmd.Output()
-	if err != nil {
-		check(fmt.Errorf("%s: %w\n%s", command, err, stderr.Bytes()))
+	// Gloo sometimes aborts while it shuts down, with the result already out.
+	if unread := json.Unmarshal(output, result); unread != nil {
+		check(fmt.Errorf("%s: %w\n%s", command, cmp.Or(err, unread), stderr.Bytes()))
 	}
-	check(json.Unmarshal(output, result))
 }
 
 // mebibytes returns a field of a process's status, such as VmHWM, or 0 if the process is gone.

@@ -34,7 +34,7 @@ var benchmarks = map[string]struct {
 	"freeze":     {11, (*bench).freeze},
 	"join":       {11, (*bench).join},
 	"churn":      {11, (*bench).churn},
-	"checkpoint": {11, (*bench).checkpoint},
+	"checkpoint": {5, (*bench).checkpoint},
 	"chaos":      {50, (*bench).chaos},
 	"soak":       {20, (*bench).soak},
 }

@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"time"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/lockstep/lockstep/internal/drive"
 )
 
@@ -99,14 +101,14 @@ func (b *bench) churn() {
 	printRatio("the share of speed kept", churned, calm)
 }
 
-// checkpoint times the steps of wide around one checkpoint. The stall is the
-// delay to the step after it. The cost is that to all later steps, which on a
-// machine with no spare core also includes the upload and the write.
+// checkpoint times the steps of wide around its checkpoints. The stall is the delay to the
+// step after one, and the cost is that to five. On a machine with no spare core,
+// both include the processor time of the upload and the write.
 func (b *bench) checkpoint() {
-	const at, length = 20, 39
+	const every, length = 10, 46
 	var step, stall, cost figures
 	for range b.rounds {
-		run := b.start("wide", 2, steps(length), fmt.Sprint("--set=checkpoint.every=", at))
+		run := b.start("wide", 2, steps(length), fmt.Sprint("--set=checkpoint.every=", every))
 		run.finish()
 		var took figures
 		var last float64
@@ -116,16 +118,14 @@ func (b *bench) checkpoint() {
 				last = point.Seconds
 			}
 		}
-		usual := took[at/2 : at].median()
-		step.add(usual)
-		stall.add(took[at] - usual)
-		var delay float64
-		for _, milliseconds := range took[at : at+at/2] {
-			delay += milliseconds - usual
+		for at := every; at < length; at += every {
+			usual := took[at-every/2 : at].median()
+			step.add(usual)
+			stall.add(took[at] - usual)
+			cost.add(floats.Sum(took[at:at+every/2]) - usual*every/2)
 		}
-		cost.add(delay)
 	}
 	step.print("a step", "ms")
 	stall.print("a checkpoint's stall", "ms")
-	cost.print("its cost to the next ten steps", "ms")
+	cost.print("its cost to the next five steps", "ms")
 }
