@@ -473,10 +473,11 @@ tail:
 	JG        tail
 
 done:
-	ADDQ   SI, DX
-	IMUL3Q $0x00000004, width+48(FP), SI
-	SUBQ   SI, AX
-	INCQ   BX
+	ADDQ SI, DX
+	MOVQ width+48(FP), SI
+	SHLQ $0x02, SI
+	SUBQ SI, AX
+	INCQ BX
 
 next:
 	CMPQ DX, x_len+32(FP)
@@ -537,10 +538,11 @@ tail:
 	JG           tail
 
 done:
-	ADDQ   SI, DX
-	IMUL3Q $0x00000004, width+48(FP), SI
-	SUBQ   SI, AX
-	INCQ   BX
+	ADDQ SI, DX
+	MOVQ width+48(FP), SI
+	SHLQ $0x02, SI
+	SUBQ SI, AX
+	INCQ BX
 
 next:
 	CMPQ DX, x_len+32(FP)
@@ -1920,12 +1922,13 @@ tail:
 	JG          tail
 
 done:
-	ADDQ   R9, DI
-	IMUL3Q $0x00000004, width+120(FP), R9
-	SUBQ   R9, DX
-	SUBQ   R9, BX
-	SUBQ   R9, SI
-	INCQ   R8
+	ADDQ R9, DI
+	MOVQ width+120(FP), R9
+	SHLQ $0x02, R9
+	SUBQ R9, DX
+	SUBQ R9, BX
+	SUBQ R9, SI
+	INCQ R8
 
 next:
 	CMPQ DI, dst_len+8(FP)
@@ -2004,12 +2007,13 @@ tail:
 	JG           tail
 
 done:
-	ADDQ   R9, DI
-	IMUL3Q $0x00000004, width+120(FP), R9
-	SUBQ   R9, DX
-	SUBQ   R9, BX
-	SUBQ   R9, SI
-	INCQ   R8
+	ADDQ R9, DI
+	MOVQ width+120(FP), R9
+	SHLQ $0x02, R9
+	SUBQ R9, DX
+	SUBQ R9, BX
+	SUBQ R9, SI
+	INCQ R8
 
 next:
 	CMPQ DI, dst_len+8(FP)
@@ -2104,13 +2108,14 @@ tail:
 	JG          tail
 
 done:
-	ADDQ   R10, R8
-	IMUL3Q $0x00000004, width+144(FP), R10
-	SUBQ   R10, DX
-	SUBQ   R10, BX
-	SUBQ   R10, SI
-	SUBQ   R10, DI
-	INCQ   R9
+	ADDQ R10, R8
+	MOVQ width+144(FP), R10
+	SHLQ $0x02, R10
+	SUBQ R10, DX
+	SUBQ R10, BX
+	SUBQ R10, SI
+	SUBQ R10, DI
+	INCQ R9
 
 next:
 	CMPQ R8, grad_len+8(FP)
@@ -2205,13 +2210,14 @@ tail:
 	JG           tail
 
 done:
-	ADDQ   R10, R8
-	IMUL3Q $0x00000004, width+144(FP), R10
-	SUBQ   R10, DX
-	SUBQ   R10, BX
-	SUBQ   R10, SI
-	SUBQ   R10, DI
-	INCQ   R9
+	ADDQ R10, R8
+	MOVQ width+144(FP), R10
+	SHLQ $0x02, R10
+	SUBQ R10, DX
+	SUBQ R10, BX
+	SUBQ R10, SI
+	SUBQ R10, DI
+	INCQ R9
 
 next:
 	CMPQ R8, grad_len+8(FP)
@@ -2288,11 +2294,12 @@ tail:
 	JG        tail
 
 done:
-	ADDQ   DI, BX
-	IMUL3Q $0x00000004, width+72(FP), DI
-	SUBQ   DI, AX
-	SUBQ   DI, DX
-	INCQ   SI
+	ADDQ DI, BX
+	MOVQ width+72(FP), DI
+	SHLQ $0x02, DI
+	SUBQ DI, AX
+	SUBQ DI, DX
+	INCQ SI
 
 next:
 	CMPQ BX, x_len+32(FP)
@@ -2369,11 +2376,12 @@ tail:
 	JG           tail
 
 done:
-	ADDQ   DI, BX
-	IMUL3Q $0x00000004, width+72(FP), DI
-	SUBQ   DI, AX
-	SUBQ   DI, DX
-	INCQ   SI
+	ADDQ DI, BX
+	MOVQ width+72(FP), DI
+	SHLQ $0x02, DI
+	SUBQ DI, AX
+	SUBQ DI, DX
+	INCQ SI
 
 next:
 	CMPQ BX, x_len+32(FP)
@@ -2472,12 +2480,13 @@ tail:
 	JG        tail
 
 done:
-	ADDQ   R9, DI
-	IMUL3Q $0x00000004, width+120(FP), R9
-	SUBQ   R9, AX
-	SUBQ   R9, CX
-	SUBQ   R9, SI
-	INCQ   R8
+	ADDQ R9, DI
+	MOVQ width+120(FP), R9
+	SHLQ $0x02, R9
+	SUBQ R9, AX
+	SUBQ R9, CX
+	SUBQ R9, SI
+	INCQ R8
 
 next:
 	CMPQ DI, grad_len+56(FP)
@@ -2576,12 +2585,13 @@ tail:
 	JG           tail
 
 done:
-	ADDQ   R9, DI
-	IMUL3Q $0x00000004, width+120(FP), R9
-	SUBQ   R9, AX
-	SUBQ   R9, CX
-	SUBQ   R9, SI
-	INCQ   R8
+	ADDQ R9, DI
+	MOVQ width+120(FP), R9
+	SHLQ $0x02, R9
+	SUBQ R9, AX
+	SUBQ R9, CX
+	SUBQ R9, SI
+	INCQ R8
 
 next:
 	CMPQ DI, grad_len+56(FP)
@@ -3159,10 +3169,11 @@ tail:
 	JG        tail
 
 done:
-	ADDQ   R9, DI
-	IMUL3Q $0x00000004, width+128(FP), R9
-	SUBQ   R9, DX
-	INCQ   R8
+	ADDQ R9, DI
+	MOVQ width+128(FP), R9
+	SHLQ $0x02, R9
+	SUBQ R9, DX
+	INCQ R8
 
 next:
 	CMPQ DI, dst_len+8(FP)
@@ -3322,10 +3333,11 @@ tail:
 	JG           tail
 
 done:
-	ADDQ   R9, DI
-	IMUL3Q $0x00000004, width+128(FP), R9
-	SUBQ   R9, DX
-	INCQ   R8
+	ADDQ R9, DI
+	MOVQ width+128(FP), R9
+	SHLQ $0x02, R9
+	SUBQ R9, DX
+	INCQ R8
 
 next:
 	CMPQ DI, dst_len+8(FP)
@@ -4389,10 +4401,11 @@ tail:
 	JG        tail
 
 done:
-	ADDQ   SI, DX
-	IMUL3Q $0x00000004, width+48(FP), SI
-	SUBQ   SI, CX
-	INCQ   BX
+	ADDQ SI, DX
+	MOVQ width+48(FP), SI
+	SHLQ $0x02, SI
+	SUBQ SI, CX
+	INCQ BX
 
 next:
 	CMPQ DX, dst_len+8(FP)
@@ -4443,10 +4456,11 @@ tail:
 	JG           tail
 
 done:
-	ADDQ   SI, DX
-	IMUL3Q $0x00000004, width+48(FP), SI
-	SUBQ   SI, CX
-	INCQ   BX
+	ADDQ SI, DX
+	MOVQ width+48(FP), SI
+	SHLQ $0x02, SI
+	SUBQ SI, CX
+	INCQ BX
 
 next:
 	CMPQ DX, dst_len+8(FP)
@@ -6193,11 +6207,12 @@ tail:
 	JG          tail
 
 done:
-	ADDQ   R10, R8
-	IMUL3Q $0x00000004, width+144(FP), R10
-	SUBQ   R10, SI
-	SUBQ   R10, DI
-	INCQ   R9
+	ADDQ R10, R8
+	MOVQ width+144(FP), R10
+	SHLQ $0x02, R10
+	SUBQ R10, SI
+	SUBQ R10, DI
+	INCQ R9
 
 next:
 	CMPQ R8, dst_len+8(FP)
@@ -6279,11 +6294,12 @@ tail:
 	JG           tail
 
 done:
-	ADDQ   R10, R8
-	IMUL3Q $0x00000004, width+144(FP), R10
-	SUBQ   R10, SI
-	SUBQ   R10, DI
-	INCQ   R9
+	ADDQ R10, R8
+	MOVQ width+144(FP), R10
+	SHLQ $0x02, R10
+	SUBQ R10, SI
+	SUBQ R10, DI
+	INCQ R9
 
 next:
 	CMPQ R8, dst_len+8(FP)
@@ -6379,10 +6395,11 @@ tail:
 	JG          tail
 
 done:
-	ADDQ   R12, R10
-	IMUL3Q $0x00000004, width+192(FP), R12
-	SUBQ   R12, DI
-	INCQ   R11
+	ADDQ R12, R10
+	MOVQ width+192(FP), R12
+	SHLQ $0x02, R12
+	SUBQ R12, DI
+	INCQ R11
 
 next:
 	CMPQ R10, dst_len+8(FP)
@@ -6478,10 +6495,11 @@ tail:
 	JG           tail
 
 done:
-	ADDQ   R12, R10
-	IMUL3Q $0x00000004, width+192(FP), R12
-	SUBQ   R12, DI
-	INCQ   R11
+	ADDQ R12, R10
+	MOVQ width+192(FP), R12
+	SHLQ $0x02, R12
+	SUBQ R12, DI
+	INCQ R11
 
 next:
 	CMPQ R10, dst_len+8(FP)
@@ -6583,11 +6601,12 @@ tail:
 	JG        tail
 
 done:
-	ADDQ   R10, R8
-	IMUL3Q $0x00000004, width+144(FP), R10
-	SUBQ   R10, AX
-	SUBQ   R10, CX
-	INCQ   R9
+	ADDQ R10, R8
+	MOVQ width+144(FP), R10
+	SHLQ $0x02, R10
+	SUBQ R10, AX
+	SUBQ R10, CX
+	INCQ R9
 
 next:
 	CMPQ R8, grad_len+56(FP)
@@ -6689,11 +6708,12 @@ tail:
 	JG           tail
 
 done:
-	ADDQ   R10, R8
-	IMUL3Q $0x00000004, width+144(FP), R10
-	SUBQ   R10, AX
-	SUBQ   R10, CX
-	INCQ   R9
+	ADDQ R10, R8
+	MOVQ width+144(FP), R10
+	SHLQ $0x02, R10
+	SUBQ R10, AX
+	SUBQ R10, CX
+	INCQ R9
 
 next:
 	CMPQ R8, grad_len+56(FP)
@@ -6853,7 +6873,8 @@ done:
 	VCVTSD2SS     X2, X2, X2
 	VMOVSS        X2, (CX)(R10*4)
 	ADDQ          R11, R9
-	IMUL3Q        $0x00000004, width+168(FP), R11
+	MOVQ          width+168(FP), R11
+	SHLQ          $0x02, R11
 	SUBQ          R11, R8
 	INCQ          R10
 
@@ -7051,7 +7072,8 @@ done:
 	VCVTSD2SS    X5, X5, X5
 	VMOVSS       X5, (CX)(R10*4)
 	ADDQ         R11, R9
-	IMUL3Q       $0x00000004, width+168(FP), R11
+	MOVQ         width+168(FP), R11
+	SHLQ         $0x02, R11
 	SUBQ         R11, R8
 	INCQ         R10
 
@@ -7133,10 +7155,11 @@ tail:
 	JG        tail
 
 done:
-	ADDQ   R8, SI
-	IMUL3Q $0x00000004, width+104(FP), R8
-	SUBQ   R8, BX
-	INCQ   DI
+	ADDQ R8, SI
+	MOVQ width+104(FP), R8
+	SHLQ $0x02, R8
+	SUBQ R8, BX
+	INCQ DI
 
 next:
 	CMPQ SI, dst_len+8(FP)
@@ -7216,10 +7239,11 @@ tail:
 	JG           tail
 
 done:
-	ADDQ   R8, SI
-	IMUL3Q $0x00000004, width+104(FP), R8
-	SUBQ   R8, BX
-	INCQ   DI
+	ADDQ R8, SI
+	MOVQ width+104(FP), R8
+	SHLQ $0x02, R8
+	SUBQ R8, BX
+	INCQ DI
 
 next:
 	CMPQ SI, dst_len+8(FP)

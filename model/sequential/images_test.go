@@ -147,7 +147,7 @@ func TestAShardOfOneValueIsNormalizedAsInEvaluation(t *testing.T) {
 
 // In slices, each would be normalized by other rows once the order is changed.
 func TestALongShardIsNormalizedAsAWhole(t *testing.T) {
-	p, rows := batchNormProblem(), shardsOf(2*longShard + 9)
+	p, rows := batchNormProblem(), shardsOf(2*longShard+9)
 	want, _ := p.mean(rows)
 	slices.Reverse(rows[0])
 	got, _ := p.mean(rows)

@@ -127,7 +127,8 @@ func (x *x86) rewindColumns(width gotypes.Component) {
 	if x.k.First(vector.KindPerColumn) == nil {
 		return
 	}
-	x.IMUL3Q(operand.U32(4), slot(width), x.left)
+	x.MOVQ(slot(width), x.left)
+	x.SHLQ(operand.U8(2), x.left)
 	for _, p := range x.k.Params {
 		if p.Kind == vector.KindPerColumn {
 			x.SUBQ(x.left, x.pointers[p])

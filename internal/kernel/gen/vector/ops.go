@@ -2,7 +2,7 @@ package vector
 
 import "math"
 
-// Value is a float32, Int an int32 and Mask a condition, each for one element.
+// A Value is a float32, an Int an int32 and a Mask a condition, each for one element.
 type (
 	Value struct{ node *Node }
 	Int   struct{ node *Node }
