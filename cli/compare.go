@@ -19,25 +19,19 @@ import (
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/compare"
 	"github.com/lockstep/lockstep/job"
-	"github.com/lockstep/lockstep/local"
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
 )
 
 // comparison is the flags and the work of `coord compare`.
 type comparison struct {
 	compare.Request
+	venue
 	jobFile jobFlags
 	seeds   []uint
 	target  float64
 	dir     string
 	asJSON  bool
-
-	local   local.Config
-	cluster clusterFlags
 }
-
-// trainer runs one job from its start.
-type trainer func(ctx context.Context, spec *job.Spec, cache *data.Cache, see func(*pb.Event)) (*pb.Result, error)
 
 func compareCommand() *cobra.Command {
 	var c comparison
@@ -67,9 +61,7 @@ func compareCommand() *cobra.Command {
 	flags.Float64Var(&c.target, "target", 0, "the `loss` to race to (default: one that most variants reach)")
 	flags.StringVar(&c.dir, "dir", "", "the `folder` for the plot (default runs/NAME-compare)")
 	c.jobFile.add(flags)
-	addLocalWorkers(flags, &c.local)
-	flags.StringSliceVar(&c.cluster.addresses, "addr", nil, "run on the cluster at these `addresses`, and not on this machine")
-	c.cluster.tokenFlags.add(flags)
+	c.venue.add(flags)
 	addJSON(flags, &c.asJSON)
 	return cmd
 }
@@ -108,10 +100,8 @@ func (c *comparison) run(ctx context.Context, path string) (outcomes []compare.O
 		for _, seed := range seeds {
 			var spec *job.Spec
 			flags := jobFlags{sets: slices.Concat(variant.Sets, seed), from: c.jobFile.from}
-			if spec, cache, err = flags.seal(ctx, path); err == nil && len(c.cluster.addresses) == 0 {
-				config := c.local
-				config.Spec, config.Cache = spec, cache
-				err = config.Check()
+			if spec, cache, err = flags.seal(ctx, path); err == nil {
+				err = c.check(spec, cache)
 			}
 			if err != nil {
 				return nil, "", fmt.Errorf("%s: %w", variant.Name, err)
@@ -124,10 +114,6 @@ func (c *comparison) run(ctx context.Context, path string) (outcomes []compare.O
 	if err := os.MkdirAll(c.dir, 0o755); err != nil {
 		return nil, "", fmt.Errorf("%w: choose another --dir", err)
 	}
-	train := trainer(c.trainHere)
-	if len(c.cluster.addresses) > 0 {
-		train = c.trainOnCluster
-	}
 
 	for i, spec := range specs {
 		if i%len(seeds) == 0 {
@@ -137,7 +123,7 @@ func (c *comparison) run(ctx context.Context, path string) (outcomes []compare.O
 		say(os.Stderr, "run %d of %d: %s, seed %d", i+1, len(specs), outcome.Name, spec.Seed)
 		spec.Name = fmt.Sprintf("%.40s-compare-%.8s", name, spec.RunID())
 		run := &compare.Run{Seed: spec.Seed, StepsPerEpoch: spec.StepsPerEpoch}
-		run.Result, run.Err = train(ctx, spec, cache, func(event *pb.Event) {
+		run.Result, run.Err = c.train(ctx, spec, cache, c.dir, func(event *pb.Event) {
 			if run.See(event); event.GetWaiting() != nil && ctx.Err() == nil {
 				say(os.Stderr, "waiting: %s", event.GetWaiting().Reason)
 			}
@@ -152,34 +138,6 @@ func (c *comparison) run(ctx context.Context, path string) (outcomes []compare.O
 		outcome.Runs = append(outcome.Runs, run)
 	}
 	return outcomes, name, nil
-}
-
-func (c *comparison) trainHere(ctx context.Context, spec *job.Spec, cache *data.Cache, see func(*pb.Event)) (_ *pb.Result, err error) {
-	config := c.local
-	config.Spec, config.Cache, config.See = spec, cache, see
-	if config.Command, err = localWorker(); err != nil {
-		return nil, err
-	}
-	if config.Dir, err = os.MkdirTemp(c.dir, "run"); err != nil {
-		return nil, err
-	}
-	defer func() { _ = os.RemoveAll(config.Dir) }()
-	return local.Run(ctx, config)
-}
-
-func (c *comparison) trainOnCluster(ctx context.Context, spec *job.Spec, cache *data.Cache, see func(*pb.Event)) (*pb.Result, error) {
-	cluster, err := c.cluster.client()
-	if err != nil {
-		return nil, err
-	}
-	if _, err := cluster.Submit(ctx, client.Submission{Spec: spec, Cache: cache, Fresh: true}); err != nil {
-		return nil, err
-	}
-	result, err := cluster.Watch(ctx, spec.Name, see)
-	if ctx.Err() != nil {
-		_, _ = cluster.Cancel(context.WithoutCancel(ctx), spec.Name)
-	}
-	return result, err
 }
 
 func (c *comparison) report(name string, outcomes []compare.Outcome) error {

@@ -25,6 +25,7 @@ func coordCommand() *cobra.Command {
 		cacheCommand(),
 		optimizersCommand(),
 		compareCommand(),
+		benchCommand(),
 	)
 	group("With a trained model:",
 		predictCommand(),

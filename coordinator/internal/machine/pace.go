@@ -23,8 +23,8 @@ const (
 
 // pace is how fast a member works through a shard.
 type pace struct {
-	// mark is the progress at which the open window began.
-	mark *pb.Progress
+	// mark is the progress at which the open window began, and newest the last in this ring, if any.
+	mark, newest *pb.Progress
 	// busy is its working time for each step of the last window; 0 until there is one.
 	busy    float64
 	lagging int
@@ -37,12 +37,13 @@ type pace struct {
 func (p *pace) cost() float64 { return max(1, p.slowness) }
 
 func (p *pace) restart(step int64) {
-	p.mark, p.busy, p.lagging = &pb.Progress{Step: step}, 0, 0
+	p.mark, p.newest, p.busy, p.lagging = &pb.Progress{Step: step}, nil, 0, 0
 }
 
 // timePace notes a member that keeps the rest of its ring waiting, so that shards move off it.
 func (m *Machine) timePace(j *run, w *member, p *pb.Progress) {
 	mark := w.pace.mark
+	w.pace.newest = p
 	if j.stage != training || p.Seconds-mark.Seconds < paceWindow || p.Step <= mark.Step {
 		return
 	}
@@ -68,6 +69,18 @@ func (m *Machine) timePace(j *run, w *member, p *pb.Progress) {
 	w.pace.slowness, w.pace.slowUntil = own/median(perShard), m.now+slowMemory
 	m.warn(j, fmt.Sprintf("worker %s is %.1f times slower than the others, so shards are moving off it", w.Id, w.pace.slowness))
 	j.speed.rebalancing, m.unsettled = true, true
+}
+
+// times returns those of each member of a training ring, or nil until all have reported.
+func (j *run) times() (times []*pb.Times) {
+	for _, w := range j.seated {
+		p := w.pace.newest
+		if p == nil || j.stage != training {
+			return nil
+		}
+		times = append(times, &pb.Times{Step: p.Step, Seconds: p.Seconds, BusySeconds: p.BusySeconds})
+	}
+	return times
 }
 
 func median(values []float64) float64 {

@@ -53,7 +53,7 @@ func (m *Machine) jobStatus(j *run) *pb.JobStatus {
 	case len(j.seated) == 0:
 		note(j.waitingFor)
 	default:
-		status.Workers = j.ring.Workers
+		status.Workers, status.Times = j.ring.Workers, j.times()
 		note(j.speed.note(len(j.ring.Workers)))
 		status.Notes = append(status.Notes, m.lacking(j)...)
 	}

@@ -416,7 +416,9 @@ type JobStatus struct {
 	Checkpoint *CheckpointEvent `protobuf:"bytes,11,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	Result     *Result          `protobuf:"bytes,12,opt,name=result,proto3" json:"result,omitempty"`
 	// Why it waits or failed, and what else its owner should know.
-	Notes         []string `protobuf:"bytes,13,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []string `protobuf:"bytes,13,rep,name=notes,proto3" json:"notes,omitempty"`
+	// One for each of workers, once all have reported a step.
+	Times         []*Times `protobuf:"bytes,14,rep,name=times,proto3" json:"times,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -542,6 +544,76 @@ func (x *JobStatus) GetNotes() []string {
 	return nil
 }
 
+func (x *JobStatus) GetTimes() []*Times {
+	if x != nil {
+		return x.Times
+	}
+	return nil
+}
+
+// Times is how a member has spent its time in a ring, up to a step.
+type Times struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Step  int64                  `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
+	// Since the ring began to train, evaluation aside.
+	Seconds float64 `protobuf:"fixed64,2,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// The part of it not spent waiting for other members.
+	BusySeconds   float64 `protobuf:"fixed64,3,opt,name=busy_seconds,json=busySeconds,proto3" json:"busy_seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Times) Reset() {
+	*x = Times{}
+	mi := &file_lockstep_v1_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Times) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Times) ProtoMessage() {}
+
+func (x *Times) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Times.ProtoReflect.Descriptor instead.
+func (*Times) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Times) GetStep() int64 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Times) GetSeconds() float64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
+func (x *Times) GetBusySeconds() float64 {
+	if x != nil {
+		return x.BusySeconds
+	}
+	return 0
+}
+
 // MemberStatus is what a member is doing.
 type MemberStatus struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -559,7 +631,7 @@ type MemberStatus struct {
 
 func (x *MemberStatus) Reset() {
 	*x = MemberStatus{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[7]
+	mi := &file_lockstep_v1_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -571,7 +643,7 @@ func (x *MemberStatus) String() string {
 func (*MemberStatus) ProtoMessage() {}
 
 func (x *MemberStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[7]
+	mi := &file_lockstep_v1_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -584,7 +656,7 @@ func (x *MemberStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberStatus.ProtoReflect.Descriptor instead.
 func (*MemberStatus) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{7}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *MemberStatus) GetId() string {
@@ -649,7 +721,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[8]
+	mi := &file_lockstep_v1_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -661,7 +733,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[8]
+	mi := &file_lockstep_v1_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -674,7 +746,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{8}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WatchRequest) GetJob() string {
@@ -710,7 +782,7 @@ type Sighting struct {
 
 func (x *Sighting) Reset() {
 	*x = Sighting{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[9]
+	mi := &file_lockstep_v1_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -722,7 +794,7 @@ func (x *Sighting) String() string {
 func (*Sighting) ProtoMessage() {}
 
 func (x *Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[9]
+	mi := &file_lockstep_v1_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -735,7 +807,7 @@ func (x *Sighting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
 func (*Sighting) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{9}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Sighting) GetFeed() string {
@@ -773,7 +845,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[10]
+	mi := &file_lockstep_v1_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -785,7 +857,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[10]
+	mi := &file_lockstep_v1_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -798,7 +870,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{10}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *File) GetKind() isFile_Kind {
@@ -856,7 +928,7 @@ type CheckpointFile struct {
 
 func (x *CheckpointFile) Reset() {
 	*x = CheckpointFile{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[11]
+	mi := &file_lockstep_v1_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +940,7 @@ func (x *CheckpointFile) String() string {
 func (*CheckpointFile) ProtoMessage() {}
 
 func (x *CheckpointFile) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[11]
+	mi := &file_lockstep_v1_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +953,7 @@ func (x *CheckpointFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointFile.ProtoReflect.Descriptor instead.
 func (*CheckpointFile) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{11}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CheckpointFile) GetJob() string {
@@ -916,7 +988,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[12]
+	mi := &file_lockstep_v1_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -928,7 +1000,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[12]
+	mi := &file_lockstep_v1_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -941,7 +1013,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{12}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Chunk) GetFile() *File {
@@ -968,7 +1040,7 @@ type HasFileReply struct {
 
 func (x *HasFileReply) Reset() {
 	*x = HasFileReply{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[13]
+	mi := &file_lockstep_v1_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -980,7 +1052,7 @@ func (x *HasFileReply) String() string {
 func (*HasFileReply) ProtoMessage() {}
 
 func (x *HasFileReply) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[13]
+	mi := &file_lockstep_v1_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -993,7 +1065,7 @@ func (x *HasFileReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HasFileReply.ProtoReflect.Descriptor instead.
 func (*HasFileReply) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{13}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *HasFileReply) GetPresent() bool {
@@ -1012,7 +1084,7 @@ type UploadReply struct {
 
 func (x *UploadReply) Reset() {
 	*x = UploadReply{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[14]
+	mi := &file_lockstep_v1_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1024,7 +1096,7 @@ func (x *UploadReply) String() string {
 func (*UploadReply) ProtoMessage() {}
 
 func (x *UploadReply) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[14]
+	mi := &file_lockstep_v1_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1037,7 +1109,7 @@ func (x *UploadReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadReply.ProtoReflect.Descriptor instead.
 func (*UploadReply) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{14}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{15}
 }
 
 var File_lockstep_v1_service_proto protoreflect.FileDescriptor
@@ -1071,7 +1143,7 @@ const file_lockstep_v1_service_proto_rawDesc = "" +
 	"\rClusterStatus\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12*\n" +
 	"\x04jobs\x18\x02 \x03(\v2\x16.lockstep.v1.JobStatusR\x04jobs\x123\n" +
-	"\amembers\x18\x03 \x03(\v2\x19.lockstep.v1.MemberStatusR\amembers\"\x9a\x03\n" +
+	"\amembers\x18\x03 \x03(\v2\x19.lockstep.v1.MemberStatusR\amembers\"\xc4\x03\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x12\n" +
@@ -1090,7 +1162,12 @@ const file_lockstep_v1_service_proto_rawDesc = "" +
 	"checkpoint\x18\v \x01(\v2\x1c.lockstep.v1.CheckpointEventR\n" +
 	"checkpoint\x12+\n" +
 	"\x06result\x18\f \x01(\v2\x13.lockstep.v1.ResultR\x06result\x12\x14\n" +
-	"\x05notes\x18\r \x03(\tR\x05notes\"\xa0\x01\n" +
+	"\x05notes\x18\r \x03(\tR\x05notes\x12(\n" +
+	"\x05times\x18\x0e \x03(\v2\x12.lockstep.v1.TimesR\x05times\"X\n" +
+	"\x05Times\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x18\n" +
+	"\aseconds\x18\x02 \x01(\x01R\aseconds\x12!\n" +
+	"\fbusy_seconds\x18\x03 \x01(\x01R\vbusySeconds\"\xa0\x01\n" +
 	"\fMemberStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x10\n" +
@@ -1147,7 +1224,7 @@ func file_lockstep_v1_service_proto_rawDescGZIP() []byte {
 }
 
 var file_lockstep_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lockstep_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_lockstep_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_lockstep_v1_service_proto_goTypes = []any{
 	(SteerRequest_Action)(0),    // 0: lockstep.v1.SteerRequest.Action
 	(*GreetRequest)(nil),        // 1: lockstep.v1.GreetRequest
@@ -1157,58 +1234,60 @@ var file_lockstep_v1_service_proto_goTypes = []any{
 	(*StatusRequest)(nil),       // 5: lockstep.v1.StatusRequest
 	(*ClusterStatus)(nil),       // 6: lockstep.v1.ClusterStatus
 	(*JobStatus)(nil),           // 7: lockstep.v1.JobStatus
-	(*MemberStatus)(nil),        // 8: lockstep.v1.MemberStatus
-	(*WatchRequest)(nil),        // 9: lockstep.v1.WatchRequest
-	(*Sighting)(nil),            // 10: lockstep.v1.Sighting
-	(*File)(nil),                // 11: lockstep.v1.File
-	(*CheckpointFile)(nil),      // 12: lockstep.v1.CheckpointFile
-	(*Chunk)(nil),               // 13: lockstep.v1.Chunk
-	(*HasFileReply)(nil),        // 14: lockstep.v1.HasFileReply
-	(*UploadReply)(nil),         // 15: lockstep.v1.UploadReply
-	(*durationpb.Duration)(nil), // 16: google.protobuf.Duration
-	(*Seat)(nil),                // 17: lockstep.v1.Seat
-	(*CheckpointEvent)(nil),     // 18: lockstep.v1.CheckpointEvent
-	(*Result)(nil),              // 19: lockstep.v1.Result
-	(*Event)(nil),               // 20: lockstep.v1.Event
-	(*Replica)(nil),             // 21: lockstep.v1.Replica
-	(*Report)(nil),              // 22: lockstep.v1.Report
-	(*Order)(nil),               // 23: lockstep.v1.Order
+	(*Times)(nil),               // 8: lockstep.v1.Times
+	(*MemberStatus)(nil),        // 9: lockstep.v1.MemberStatus
+	(*WatchRequest)(nil),        // 10: lockstep.v1.WatchRequest
+	(*Sighting)(nil),            // 11: lockstep.v1.Sighting
+	(*File)(nil),                // 12: lockstep.v1.File
+	(*CheckpointFile)(nil),      // 13: lockstep.v1.CheckpointFile
+	(*Chunk)(nil),               // 14: lockstep.v1.Chunk
+	(*HasFileReply)(nil),        // 15: lockstep.v1.HasFileReply
+	(*UploadReply)(nil),         // 16: lockstep.v1.UploadReply
+	(*durationpb.Duration)(nil), // 17: google.protobuf.Duration
+	(*Seat)(nil),                // 18: lockstep.v1.Seat
+	(*CheckpointEvent)(nil),     // 19: lockstep.v1.CheckpointEvent
+	(*Result)(nil),              // 20: lockstep.v1.Result
+	(*Event)(nil),               // 21: lockstep.v1.Event
+	(*Replica)(nil),             // 22: lockstep.v1.Replica
+	(*Report)(nil),              // 23: lockstep.v1.Report
+	(*Order)(nil),               // 24: lockstep.v1.Order
 }
 var file_lockstep_v1_service_proto_depIdxs = []int32{
-	16, // 0: lockstep.v1.Welcome.dead_after:type_name -> google.protobuf.Duration
+	17, // 0: lockstep.v1.Welcome.dead_after:type_name -> google.protobuf.Duration
 	0,  // 1: lockstep.v1.SteerRequest.action:type_name -> lockstep.v1.SteerRequest.Action
 	7,  // 2: lockstep.v1.ClusterStatus.jobs:type_name -> lockstep.v1.JobStatus
-	8,  // 3: lockstep.v1.ClusterStatus.members:type_name -> lockstep.v1.MemberStatus
-	17, // 4: lockstep.v1.JobStatus.workers:type_name -> lockstep.v1.Seat
-	18, // 5: lockstep.v1.JobStatus.checkpoint:type_name -> lockstep.v1.CheckpointEvent
-	19, // 6: lockstep.v1.JobStatus.result:type_name -> lockstep.v1.Result
-	20, // 7: lockstep.v1.Sighting.event:type_name -> lockstep.v1.Event
-	12, // 8: lockstep.v1.File.checkpoint:type_name -> lockstep.v1.CheckpointFile
-	21, // 9: lockstep.v1.CheckpointFile.replica:type_name -> lockstep.v1.Replica
-	11, // 10: lockstep.v1.Chunk.file:type_name -> lockstep.v1.File
-	1,  // 11: lockstep.v1.Coordinator.Greet:input_type -> lockstep.v1.GreetRequest
-	22, // 12: lockstep.v1.Coordinator.Session:input_type -> lockstep.v1.Report
-	3,  // 13: lockstep.v1.Coordinator.Submit:input_type -> lockstep.v1.SubmitRequest
-	4,  // 14: lockstep.v1.Coordinator.Steer:input_type -> lockstep.v1.SteerRequest
-	5,  // 15: lockstep.v1.Coordinator.Status:input_type -> lockstep.v1.StatusRequest
-	9,  // 16: lockstep.v1.Coordinator.Watch:input_type -> lockstep.v1.WatchRequest
-	11, // 17: lockstep.v1.Coordinator.HasFile:input_type -> lockstep.v1.File
-	13, // 18: lockstep.v1.Coordinator.Upload:input_type -> lockstep.v1.Chunk
-	11, // 19: lockstep.v1.Coordinator.Download:input_type -> lockstep.v1.File
-	2,  // 20: lockstep.v1.Coordinator.Greet:output_type -> lockstep.v1.Welcome
-	23, // 21: lockstep.v1.Coordinator.Session:output_type -> lockstep.v1.Order
-	7,  // 22: lockstep.v1.Coordinator.Submit:output_type -> lockstep.v1.JobStatus
-	7,  // 23: lockstep.v1.Coordinator.Steer:output_type -> lockstep.v1.JobStatus
-	6,  // 24: lockstep.v1.Coordinator.Status:output_type -> lockstep.v1.ClusterStatus
-	10, // 25: lockstep.v1.Coordinator.Watch:output_type -> lockstep.v1.Sighting
-	14, // 26: lockstep.v1.Coordinator.HasFile:output_type -> lockstep.v1.HasFileReply
-	15, // 27: lockstep.v1.Coordinator.Upload:output_type -> lockstep.v1.UploadReply
-	13, // 28: lockstep.v1.Coordinator.Download:output_type -> lockstep.v1.Chunk
-	20, // [20:29] is the sub-list for method output_type
-	11, // [11:20] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	9,  // 3: lockstep.v1.ClusterStatus.members:type_name -> lockstep.v1.MemberStatus
+	18, // 4: lockstep.v1.JobStatus.workers:type_name -> lockstep.v1.Seat
+	19, // 5: lockstep.v1.JobStatus.checkpoint:type_name -> lockstep.v1.CheckpointEvent
+	20, // 6: lockstep.v1.JobStatus.result:type_name -> lockstep.v1.Result
+	8,  // 7: lockstep.v1.JobStatus.times:type_name -> lockstep.v1.Times
+	21, // 8: lockstep.v1.Sighting.event:type_name -> lockstep.v1.Event
+	13, // 9: lockstep.v1.File.checkpoint:type_name -> lockstep.v1.CheckpointFile
+	22, // 10: lockstep.v1.CheckpointFile.replica:type_name -> lockstep.v1.Replica
+	12, // 11: lockstep.v1.Chunk.file:type_name -> lockstep.v1.File
+	1,  // 12: lockstep.v1.Coordinator.Greet:input_type -> lockstep.v1.GreetRequest
+	23, // 13: lockstep.v1.Coordinator.Session:input_type -> lockstep.v1.Report
+	3,  // 14: lockstep.v1.Coordinator.Submit:input_type -> lockstep.v1.SubmitRequest
+	4,  // 15: lockstep.v1.Coordinator.Steer:input_type -> lockstep.v1.SteerRequest
+	5,  // 16: lockstep.v1.Coordinator.Status:input_type -> lockstep.v1.StatusRequest
+	10, // 17: lockstep.v1.Coordinator.Watch:input_type -> lockstep.v1.WatchRequest
+	12, // 18: lockstep.v1.Coordinator.HasFile:input_type -> lockstep.v1.File
+	14, // 19: lockstep.v1.Coordinator.Upload:input_type -> lockstep.v1.Chunk
+	12, // 20: lockstep.v1.Coordinator.Download:input_type -> lockstep.v1.File
+	2,  // 21: lockstep.v1.Coordinator.Greet:output_type -> lockstep.v1.Welcome
+	24, // 22: lockstep.v1.Coordinator.Session:output_type -> lockstep.v1.Order
+	7,  // 23: lockstep.v1.Coordinator.Submit:output_type -> lockstep.v1.JobStatus
+	7,  // 24: lockstep.v1.Coordinator.Steer:output_type -> lockstep.v1.JobStatus
+	6,  // 25: lockstep.v1.Coordinator.Status:output_type -> lockstep.v1.ClusterStatus
+	11, // 26: lockstep.v1.Coordinator.Watch:output_type -> lockstep.v1.Sighting
+	15, // 27: lockstep.v1.Coordinator.HasFile:output_type -> lockstep.v1.HasFileReply
+	16, // 28: lockstep.v1.Coordinator.Upload:output_type -> lockstep.v1.UploadReply
+	14, // 29: lockstep.v1.Coordinator.Download:output_type -> lockstep.v1.Chunk
+	21, // [21:30] is the sub-list for method output_type
+	12, // [12:21] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_lockstep_v1_service_proto_init() }
@@ -1220,7 +1299,7 @@ func file_lockstep_v1_service_proto_init() {
 	file_lockstep_v1_records_proto_init()
 	file_lockstep_v1_session_proto_init()
 	file_lockstep_v1_service_proto_msgTypes[2].OneofWrappers = []any{}
-	file_lockstep_v1_service_proto_msgTypes[10].OneofWrappers = []any{
+	file_lockstep_v1_service_proto_msgTypes[11].OneofWrappers = []any{
 		(*File_Content)(nil),
 		(*File_Checkpoint)(nil),
 	}
@@ -1230,7 +1309,7 @@ func file_lockstep_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockstep_v1_service_proto_rawDesc), len(file_lockstep_v1_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
