@@ -8,7 +8,7 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-const headerSize = 80
+const headerSize = 88
 
 // kind is a frame's first word. It holds the wire format's version too.
 type kind uint32
@@ -26,10 +26,12 @@ type call struct {
 	step    int64
 	reduce  uint64    // Sums on this ring before this one
 	lengths [3]uint64 // of the float32, float64 and int64 parts
+	rounded uint64    // float32 elements that travel as bfloat16
 }
 
 func (c call) String() string {
-	return fmt.Sprintf("reduce %d of step %d, on %d float32, %d float64 and %d int64", c.reduce, c.step, c.lengths[0], c.lengths[1], c.lengths[2])
+	return fmt.Sprintf("reduce %d of step %d, on %d float32, %d float64 and %d int64, with %d rounded to bfloat16",
+		c.reduce, c.step, c.lengths[0], c.lengths[1], c.lengths[2], c.rounded)
 }
 
 // header starts every frame. On the wire it is little-endian, and ends with a checksum of its own.
@@ -50,6 +52,7 @@ func (h *header) encode(b *[headerSize]byte) {
 		uint64(h.call.step), h.call.reduce, h.call.lengths[0], h.call.lengths[1], h.call.lengths[2],
 		uint64(h.block) | uint64(h.hop)<<32,
 		h.checksum,
+		h.call.rounded,
 	}
 	for i, word := range words {
 		binary.LittleEndian.PutUint64(b[8*i:], word)
@@ -62,13 +65,13 @@ func decodeHeader(b *[headerSize]byte) (header, error) {
 	for i := range w {
 		w[i] = binary.LittleEndian.Uint64(b[8*i:])
 	}
-	if w[9] != xxh3.Hash(b[:headerSize-8]) {
+	if w[len(w)-1] != xxh3.Hash(b[:headerSize-8]) {
 		return header{}, errCorrupt
 	}
 	return header{
 		kind: kind(w[0]), size: uint32(w[0] >> 32),
 		ring:  w[1],
-		call:  call{int64(w[2]), w[3], [3]uint64(w[4:7])},
+		call:  call{int64(w[2]), w[3], [3]uint64(w[4:7]), w[9]},
 		block: uint32(w[7]), hop: uint32(w[7] >> 32),
 		checksum: w[8],
 	}, nil

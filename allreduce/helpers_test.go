@@ -116,6 +116,7 @@ func (p *problem) vector() tensor.Vector {
 		Float32: slices.Repeat([]float32{7}, len(p.want.Float32)),
 		Float64: slices.Repeat([]float64{7}, len(p.want.Float64)),
 		Int64:   slices.Repeat([]int64{7}, len(p.want.Int64)),
+		Rounded: p.want.Rounded,
 	}
 }
 

@@ -84,10 +84,11 @@ type operands struct {
 	sum           tensor.Vector
 	terms         tensor.Terms
 	f32, f64, i64 cut
+	packed        []float32 // the wire form of the blocks that have rounded elements
 }
 
 func newOperands(sum tensor.Vector, terms tensor.Terms) operands {
-	return operands{sum, terms, newCut(len(sum.Float32)), newCut(len(sum.Float64)), newCut(len(sum.Int64))}
+	return operands{sum: sum, terms: terms, f32: newCut(len(sum.Float32)), f64: newCut(len(sum.Float64)), i64: newCut(len(sum.Int64))}
 }
 
 // blocks is at least 1, so that even an empty sum checks that the calls match.
@@ -96,6 +97,9 @@ func (o *operands) blocks() int { return max(o.f32.blocks(), o.f64.blocks(), o.i
 func (o *operands) check(held int) error {
 	if len(o.sum.Float32) > 0 && o.terms.Float32 == nil {
 		return fmt.Errorf("a sum of %d float32 needs a Folder in its terms", len(o.sum.Float32))
+	}
+	if o.sum.Rounded < 0 || o.sum.Rounded > len(o.sum.Float32) {
+		return fmt.Errorf("a sum of %d float32 cannot have %d of them rounded", len(o.sum.Float32), o.sum.Rounded)
 	}
 	if err := checkTerms(o.sum.Float64, o.terms.Float64, held); err != nil {
 		return err
@@ -119,7 +123,9 @@ func checkTerms[N float64 | int64](sum []N, terms [][]N, held int) error {
 }
 
 func (o *operands) fold(block int, shards tensor.Run, first bool) {
-	if from, to := o.f32.bounds(block); from < to {
+	if from, to := o.f32.bounds(block); o.rounded(from, to) > 0 {
+		o.foldRounded(from, to, shards, first)
+	} else if from < to {
 		o.terms.Float32.Fold(o.sum.Float32[from:to], from, shards, first)
 	}
 	if from, to := o.f64.bounds(block); from < to {
@@ -150,7 +156,7 @@ func foldStored[N float64 | int64](sum []N, offset int, terms [][]N, first bool)
 
 func (o *operands) payload(block int) payload {
 	return payload{
-		blockBytes(o.sum.Float32, o.f32, block),
+		o.packing(block).bytes(),
 		blockBytes(o.sum.Float64, o.f64, block),
 		blockBytes(o.sum.Int64, o.i64, block),
 	}

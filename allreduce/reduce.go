@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/lockstep/lockstep/internal/raw"
 )
 
 // receivesPerStart keeps a member from putting off its own blocks, which others wait for.
@@ -18,8 +20,9 @@ type reduce struct {
 	call     call
 	operands operands
 	blocks   []blockState
-	awaited  int    // frames still to come
-	lastSent uint64 // the sender's number for the latest frame
+	packed   []float32 // lent to operands
+	awaited  int       // frames still to come
+	lastSent uint64    // the sender's number for the latest frame
 	listen   *time.Ticker
 }
 
@@ -29,14 +32,16 @@ type blockState struct {
 }
 
 func (r *reduce) run(ctx context.Context, ring *Ring, step int64, o operands) error {
-	*r = reduce{ring: ring, ctx: ctx, operands: o, blocks: r.blocks, listen: r.listen}
-	r.call = call{step, ring.reduces, [3]uint64{uint64(o.f32.length), uint64(o.f64.length), uint64(o.i64.length)}}
+	*r = reduce{ring: ring, ctx: ctx, operands: o, blocks: r.blocks, packed: r.packed, listen: r.listen}
+	r.call = call{step, ring.reduces, [3]uint64{uint64(o.f32.length), uint64(o.f64.length), uint64(o.i64.length)}, uint64(o.sum.Rounded)}
 	if err := o.check(ring.plan.Members[ring.plan.Rank].Shards); err != nil {
 		return err
 	}
 	if ring.out == nil {
 		return r.runAlone()
 	}
+	r.packed = raw.Reuse(r.packed, o.packedLen())
+	r.operands.packed = r.packed
 	ring.watch(ctx)
 	r.expectFrames()
 	if err := r.exchange(); err != nil {
@@ -119,6 +124,7 @@ func (r *reduce) visit(block int, checksum uint64) {
 	state.nextHop += len(r.ring.plan.Members)
 	if hop <= route.lastFold {
 		r.operands.fold(block, route.shards(hop), hop == 0)
+		r.operands.packing(block).pack()
 		checksum = payload.checksum()
 	}
 	if hop < route.lastHop {
@@ -156,6 +162,7 @@ func (r *reduce) receive(patience time.Duration) (arrived bool, err error) {
 		return false, err
 	}
 	r.awaited--
+	r.operands.packing(block).unpack()
 	r.visit(block, h.checksum)
 	return true, nil
 }

@@ -68,6 +68,9 @@ func (p *Parts) stateBytes() float64 {
 	if p.Spec.EarlyStop != nil {
 		state, others = state+weights, others+weights // the best weights, and the next candidate
 	}
+	if p.Spec.RoundsGradient() {
+		others += weights / 2 // the gradient as it travels
+	}
 	if p.Spec.weights() != "" {
 		others += weights
 	}

@@ -62,6 +62,9 @@ func Assemble(spec *Spec, dataset *data.Dataset, threads int) (*Parts, error) {
 		return nil, err
 	}
 	if _, ok := p.Model.(model.Stepper); ok {
+		if spec.RoundsGradient() {
+			return nil, option.At("wire", fmt.Errorf("%s trains itself, and sends no gradient that could be rounded: remove wire", spec.ModelName()))
+		}
 		return p, nil
 	}
 	p.Optimizer, err = optim.New(spec.Config, optim.Job{
@@ -70,6 +73,10 @@ func Assemble(spec *Spec, dataset *data.Dataset, threads int) (*Parts, error) {
 	})
 	if err != nil {
 		return nil, err
+	}
+	if spec.RoundsGradient() && p.Optimizer.Searches() {
+		return nil, option.At("wire", fmt.Errorf("%s needs true gradients for its line search, and bf16 keeps about two digits: "+
+			"remove wire, or use a first-order optimizer such as adam", spec.OptimizerName()))
 	}
 	return p, nil
 }

@@ -28,13 +28,18 @@ type Training struct {
 	Batch     BatchSize  `json:"batch"`
 	Shards    int        `json:"shards" range:"[1,1024]"`
 	EarlyStop *EarlyStop `json:"early_stop"`
+	// Wire is the type that the gradient is summed and sent in.
+	Wire string `json:"wire,omitempty" oneof:"float32 bf16"`
 }
+
+// RoundsGradient reports whether the gradient's running sum is rounded to bfloat16.
+func (t *Training) RoundsGradient() bool { return t.Wire == "bf16" }
 
 func defaultSettings() Settings {
 	return Settings{
 		Workers:    Workers{Min: 1},
 		Checkpoint: Checkpoint{Every: Interval{Duration: 30 * time.Second}, Keep: 3},
-		Training:   Training{Batch: 32, Shards: 8},
+		Training:   Training{Batch: 32, Shards: 8, Wire: "float32"},
 	}
 }
 

@@ -114,7 +114,11 @@ func (s *Spec) identity() map[string]any {
 
 // RunID returns a hash of all that affects the job's bits, and of nothing else.
 func (s *Spec) RunID() string {
-	sum := sha256.Sum256(canonicalJSON(s.identity()))
+	identity := s.identity()
+	if !s.RoundsGradient() {
+		delete(identity, "wire") // so that runs saved without the key keep their ids
+	}
+	sum := sha256.Sum256(canonicalJSON(identity))
 	return hex.EncodeToString(sum[:16])
 }
 

@@ -22,14 +22,14 @@ func TestRunIDCoversExactlyWhatAffectsTheBits(t *testing.T) {
 	f.write("more.csv", rows()+"1,red,cat\n")
 	seen := map[string]string{}
 	for _, alike := range [][]string{
-		{"seed=1", "name=other", "workers.max=2", "checkpoint.every=5", "epochs=9", "steps=2", "optimizer.eps=1e-8", "data.train.table=moved.csv", "nonfinite=fail"},
+		{"seed=1", "name=other", "workers.max=2", "checkpoint.every=5", "epochs=9", "steps=2", "optimizer.eps=1e-8", "data.train.table=moved.csv", "nonfinite=fail", "wire=float32"},
 		{"batch=full", "batch=30", "batch=999", "batch=full data.shuffle=false"},
 		{"schedule=cosine", "schedule=cosine epochs=null steps=24"},
 		{"schedule=cosine epochs=4"},
 		{"schedule.name=constant schedule.warmup=5", "schedule.name=constant schedule.warmup=5 epochs=4"},
 		{"seed=2"}, {"batch=5"}, {"shards=4"}, {"data.shuffle=false"}, {"data.split_seed=5"}, {"data.train.table=more.csv"},
 		{"model.layers.1=tanh"}, {"optimizer.lr=0.02"}, {"optimizer.name=sgd"}, {"clip.norm=1"}, {"penalty.l2=0.1"},
-		{"nonfinite=skip"}, {"early_stop.patience=1"},
+		{"nonfinite=skip"}, {"early_stop.patience=1"}, {"wire=bf16"},
 	} {
 		want := f.seal(strings.Fields(alike[0])...).RunID()
 		for _, sets := range alike {
@@ -108,7 +108,7 @@ func TestTheCureThatContinuesNamesWorks(t *testing.T) {
 	f := newFolder(t)
 	for _, set := range []string{
 		"seed=9", "batch=full", "batch=7", "data.shuffle=false", "optimizer.betas=[0.9, 0.5]", "clip.norm=1", "early_stop.patience=2", "nonfinite=skip",
-		"model.layers.0.dense=9", "model.layers.1=tanh", "model.layers=[{dense: 2}]", "no_decay=['*.bias']",
+		"model.layers.0.dense=9", "model.layers.1=tanh", "model.layers=[{dense: 2}]", "no_decay=['*.bias']", "wire=bf16",
 	} {
 		for _, pair := range [][2][]string{{nil, {set}}, {{set}, nil}} {
 			old, sets := f.seal(pair[0]...), pair[1]

@@ -116,6 +116,12 @@ func (o *Optimizer) Slots() []tensor.Info { return o.driver.slots() }
 // Scratch returns the bytes that Step needs beyond the slots.
 func (o *Optimizer) Scratch() int64 { return o.driver.scratch() }
 
+// Searches reports whether Step finds its length by a line search.
+func (o *Optimizer) Searches() bool {
+	_, ok := o.driver.(*searchDriver)
+	return ok
+}
+
 // NeedsCurvature reports whether Step asks for Hessian-vector products.
 func (o *Optimizer) NeedsCurvature() bool {
 	search, ok := o.driver.(*searchDriver)

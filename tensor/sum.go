@@ -16,8 +16,8 @@ type Summer interface {
 	Shards() (held Run, total int)
 
 	// Sum fills sum with the ordered sum of every shard's terms. All workers
-	// make the same calls, with the same step and lengths. After an error, sum
-	// holds nothing of use. Nothing touches sum or terms once Sum has returned.
+	// make the same calls, with the same step, lengths and Rounded. After an error,
+	// sum holds nothing of use. Nothing touches sum or terms once Sum has returned.
 	Sum(ctx context.Context, step int64, sum Vector, terms Terms) error
 }
 
@@ -26,6 +26,10 @@ type Vector struct {
 	Float32 []float32
 	Float64 []float64
 	Int64   []int64
+
+	// Rounded is how many of Float32's first elements are summed in bfloat16, which halves their
+	// bytes on the ring. Their running sum is rounded after every shard, even on one worker.
+	Rounded int
 
 	// Finished, if set, is shown each finished block of Float32 while it is still in
 	// the processor's cache. It must only read it. The order differs between workers.

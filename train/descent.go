@@ -26,6 +26,7 @@ type descent struct {
 	passes int
 
 	sums       []float32 // the gradient, then the statistics
+	rounded    int       // how many of sums are bfloat16: the gradient, or none
 	losses     []model.Loss
 	lossTerms  [][]float64 // sum and weight, for each shard
 	lossSum    [2]float64
@@ -36,6 +37,9 @@ type descent struct {
 func newDescent(parts *job.Parts, learned *learned) *descent {
 	d := &descent{parts: parts, weights: learned.weights}
 	n := len(d.weights)
+	if parts.Spec.RoundsGradient() {
+		d.rounded = n
+	}
 	if tracker, ok := parts.Model.(model.Tracker); ok && len(learned.declared) > 0 {
 		d.tracking = tracking{model: tracker, learned: learned}
 		n += tracker.StatisticsLen()
@@ -115,7 +119,7 @@ func (d *descent) sum(ctx context.Context, vectors tensor.Folder, n int) (optim.
 		d.lossTerms[i][0], d.lossTerms[i][1] = loss.Sum, loss.Weight
 	}
 	err := d.ring.Sum(ctx, d.batch.Step,
-		tensor.Vector{Float32: d.sums[:n], Float64: d.lossSum[:], Finished: d.addSquares},
+		tensor.Vector{Float32: d.sums[:n], Float64: d.lossSum[:], Rounded: d.rounded, Finished: d.addSquares},
 		tensor.Terms{Float32: vectors, Float64: d.lossTerms})
 	if err != nil {
 		return optim.Evaluation{}, err

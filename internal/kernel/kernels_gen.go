@@ -365,6 +365,13 @@ func OverDeviation(dst, square, mean []float32, eps float32) {
 	dispatchOverDeviation(dst, square, mean, eps)
 }
 
+// PackBF16 puts two bfloat16 in each element of pairs, which is then only a pattern of bits.
+func PackBF16(pairs, upper, lower []float32) {
+	checkLength("PackBF16", "upper", len(upper), len(pairs))
+	checkLength("PackBF16", "lower", len(lower), len(pairs))
+	dispatchPackBF16(pairs, upper, lower)
+}
+
 // ReLU sets dst to 0 where x < 0, and to x elsewhere.
 func ReLU(dst, x []float32) {
 	checkLength("ReLU", "x", len(x), len(dst))
@@ -376,6 +383,11 @@ func ReLUGrad(dst, grad, y []float32) {
 	checkLength("ReLUGrad", "grad", len(grad), len(dst))
 	checkLength("ReLUGrad", "y", len(y), len(dst))
 	dispatchReLUGrad(dst, grad, y)
+}
+
+// RoundBF16 rounds x to the nearest bfloat16, and a tie to the even one. A NaN stays a NaN.
+func RoundBF16(x []float32) {
+	dispatchRoundBF16(x)
 }
 
 // RowDot sets total to each row's sum of x*y.
@@ -534,6 +546,13 @@ func TimesRootRatio(dst, x, y []float32, eps float32) {
 	checkLength("TimesRootRatio", "x", len(x), len(dst))
 	checkLength("TimesRootRatio", "y", len(y), len(dst))
 	dispatchTimesRootRatio(dst, x, y, eps)
+}
+
+// UnpackBF16 is the inverse of PackBF16.
+func UnpackBF16(upper, lower, pairs []float32) {
+	checkLength("UnpackBF16", "lower", len(lower), len(upper))
+	checkLength("UnpackBF16", "pairs", len(pairs), len(upper))
+	dispatchUnpackBF16(upper, lower, pairs)
 }
 
 // UpdateAMSGrad is vec.Update.AMSGrad.

@@ -837,6 +837,23 @@ func avx512OverDeviation(dst, square, mean []float32, eps float32)
 //go:noescape
 func avx2OverDeviation(dst, square, mean []float32, eps float32)
 
+func dispatchPackBF16(pairs, upper, lower []float32) {
+	switch Active() {
+	case AVX512:
+		avx512PackBF16(pairs, upper, lower)
+	case AVX2:
+		avx2PackBF16(pairs, upper, lower)
+	default:
+		portablePackBF16(pairs, upper, lower)
+	}
+}
+
+//go:noescape
+func avx512PackBF16(pairs, upper, lower []float32)
+
+//go:noescape
+func avx2PackBF16(pairs, upper, lower []float32)
+
 func dispatchReLU(dst, x []float32) {
 	switch Active() {
 	case AVX512:
@@ -870,6 +887,23 @@ func avx512ReLUGrad(dst, grad, y []float32)
 
 //go:noescape
 func avx2ReLUGrad(dst, grad, y []float32)
+
+func dispatchRoundBF16(x []float32) {
+	switch Active() {
+	case AVX512:
+		avx512RoundBF16(x)
+	case AVX2:
+		avx2RoundBF16(x)
+	default:
+		portableRoundBF16(x)
+	}
+}
+
+//go:noescape
+func avx512RoundBF16(x []float32)
+
+//go:noescape
+func avx2RoundBF16(x []float32)
 
 func dispatchRowDot(total, x, y []float32, width int) {
 	switch Active() {
@@ -1278,6 +1312,23 @@ func avx512TimesRootRatio(dst, x, y []float32, eps float32)
 
 //go:noescape
 func avx2TimesRootRatio(dst, x, y []float32, eps float32)
+
+func dispatchUnpackBF16(upper, lower, pairs []float32) {
+	switch Active() {
+	case AVX512:
+		avx512UnpackBF16(upper, lower, pairs)
+	case AVX2:
+		avx2UnpackBF16(upper, lower, pairs)
+	default:
+		portableUnpackBF16(upper, lower, pairs)
+	}
+}
+
+//go:noescape
+func avx512UnpackBF16(upper, lower, pairs []float32)
+
+//go:noescape
+func avx2UnpackBF16(upper, lower, pairs []float32)
 
 func dispatchUpdateAMSGrad(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew float32, peak []float32, root, eps float32) float32 {
 	switch Active() {

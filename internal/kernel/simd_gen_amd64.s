@@ -67,8 +67,10 @@ DATA constants<>+244(SB)/4, $0x3e638e39
 DATA constants<>+248(SB)/4, $0x3e924925
 DATA constants<>+252(SB)/4, $0x3ecccccd
 DATA constants<>+256(SB)/4, $0x3f2aaaab
-DATA constants<>+260(SB)/4, $0x41200000
-GLOBL constants<>(SB), RODATA|NOPTR, $264
+DATA constants<>+260(SB)/4, $0xffff0000
+DATA constants<>+264(SB)/4, $0x00007fff
+DATA constants<>+268(SB)/4, $0x41200000
+GLOBL constants<>(SB), RODATA|NOPTR, $272
 
 // func avx512Abs(dst []float32, x []float32)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2
@@ -8408,6 +8410,146 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512PackBF16(pairs []float32, upper []float32, lower []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512PackBF16(SB), NOSPLIT, $0-72
+	MOVQ         pairs_base+0(FP), AX
+	MOVQ         upper_base+24(FP), CX
+	MOVQ         lower_base+48(FP), DX
+	VBROADCASTSS constants<>+260(SB), Z0
+	VBROADCASTSS constants<>+96(SB), Z1
+	XORQ         BX, BX
+	MOVQ         pairs_len+8(FP), SI
+	CMPQ         SI, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS (CX)(BX*4), Z2
+	VANDPS  Z0, Z2, Z2
+	VMOVUPS (DX)(BX*4), Z3
+	VPSRAD  $0x10, Z3, Z3
+	VANDPS  Z1, Z3, Z3
+	VXORPS  Z3, Z2, Z2
+	VMOVUPS Z2, (AX)(BX*4)
+	VMOVUPS 64(CX)(BX*4), Z2
+	VANDPS  Z0, Z2, Z2
+	VMOVUPS 64(DX)(BX*4), Z3
+	VPSRAD  $0x10, Z3, Z3
+	VANDPS  Z1, Z3, Z3
+	VXORPS  Z3, Z2, Z2
+	VMOVUPS Z2, 64(AX)(BX*4)
+	VMOVUPS 128(CX)(BX*4), Z2
+	VANDPS  Z0, Z2, Z2
+	VMOVUPS 128(DX)(BX*4), Z3
+	VPSRAD  $0x10, Z3, Z3
+	VANDPS  Z1, Z3, Z3
+	VXORPS  Z3, Z2, Z2
+	VMOVUPS Z2, 128(AX)(BX*4)
+	VMOVUPS 192(CX)(BX*4), Z2
+	VANDPS  Z0, Z2, Z2
+	VMOVUPS 192(DX)(BX*4), Z3
+	VPSRAD  $0x10, Z3, Z3
+	VANDPS  Z1, Z3, Z3
+	VXORPS  Z3, Z2, Z2
+	VMOVUPS Z2, 192(AX)(BX*4)
+	ADDQ    $0x40, BX
+	SUBQ    $0x40, SI
+	CMPQ    SI, $0x40
+	JGE     whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, DI
+	BZHIL     SI, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (CX)(BX*4), K1, Z2
+	VANDPS    Z0, Z2, Z2
+	VMOVUPS.Z (DX)(BX*4), K1, Z3
+	VPSRAD    $0x10, Z3, Z3
+	VANDPS    Z1, Z3, Z3
+	VXORPS    Z3, Z2, Z2
+	VMOVUPS   Z2, K1, (AX)(BX*4)
+	ADDQ      $0x10, BX
+	SUBQ      $0x10, SI
+	JG        tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2PackBF16(pairs []float32, upper []float32, lower []float32)
+// Requires: AVX, AVX2
+TEXT ·avx2PackBF16(SB), NOSPLIT, $0-72
+	MOVQ         pairs_base+0(FP), AX
+	MOVQ         upper_base+24(FP), CX
+	MOVQ         lower_base+48(FP), DX
+	VBROADCASTSS constants<>+260(SB), Y1
+	VBROADCASTSS constants<>+96(SB), Y2
+	XORQ         BX, BX
+	MOVQ         pairs_len+8(FP), SI
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS (CX)(BX*4), Y3
+	VANDPS  Y1, Y3, Y3
+	VMOVUPS (DX)(BX*4), Y4
+	VPSRAD  $0x10, Y4, Y4
+	VANDPS  Y2, Y4, Y4
+	VXORPS  Y4, Y3, Y3
+	VMOVUPS Y3, (AX)(BX*4)
+	VMOVUPS 32(CX)(BX*4), Y3
+	VANDPS  Y1, Y3, Y3
+	VMOVUPS 32(DX)(BX*4), Y4
+	VPSRAD  $0x10, Y4, Y4
+	VANDPS  Y2, Y4, Y4
+	VXORPS  Y4, Y3, Y3
+	VMOVUPS Y3, 32(AX)(BX*4)
+	VMOVUPS 64(CX)(BX*4), Y3
+	VANDPS  Y1, Y3, Y3
+	VMOVUPS 64(DX)(BX*4), Y4
+	VPSRAD  $0x10, Y4, Y4
+	VANDPS  Y2, Y4, Y4
+	VXORPS  Y4, Y3, Y3
+	VMOVUPS Y3, 64(AX)(BX*4)
+	VMOVUPS 96(CX)(BX*4), Y3
+	VANDPS  Y1, Y3, Y3
+	VMOVUPS 96(DX)(BX*4), Y4
+	VPSRAD  $0x10, Y4, Y4
+	VANDPS  Y2, Y4, Y4
+	VXORPS  Y4, Y3, Y3
+	VMOVUPS Y3, 96(AX)(BX*4)
+	ADDQ    $0x20, BX
+	SUBQ    $0x20, SI
+	CMPQ    SI, $0x20
+	JGE     whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(BX*4), Y0, Y3
+	VANDPS       Y1, Y3, Y3
+	VMASKMOVPS   (DX)(BX*4), Y0, Y4
+	VPSRAD       $0x10, Y4, Y4
+	VANDPS       Y2, Y4, Y4
+	VXORPS       Y4, Y3, Y3
+	VMASKMOVPS   Y3, Y0, (AX)(BX*4)
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512ReLU(dst []float32, x []float32)
 // Requires: AVX, AVX512F, BMI2
 TEXT ·avx512ReLU(SB), NOSPLIT, $0-48
@@ -8616,6 +8758,166 @@ tail:
 	VMASKMOVPS   Y2, Y0, (AX)(BX*4)
 	ADDQ         $0x08, BX
 	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512RoundBF16(x []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512RoundBF16(SB), NOSPLIT, $0-24
+	MOVQ         x_base+0(FP), AX
+	VBROADCASTSS constants<>+264(SB), Z0
+	VBROADCASTSS constants<>+4(SB), Z1
+	VBROADCASTSS constants<>+260(SB), Z2
+	VBROADCASTSS constants<>+216(SB), Z3
+	XORQ         CX, CX
+	MOVQ         x_len+8(FP), DX
+	CMPQ         DX, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS   (AX)(CX*4), Z4
+	VCMPPS    $0x00, Z4, Z4, K2
+	VPADDD    Z0, Z4, Z5
+	VPSRAD    $0x10, Z4, Z4
+	VANDPS    Z1, Z4, Z4
+	VPADDD    Z4, Z5, Z4
+	VANDPS    Z2, Z4, Z4
+	VBLENDMPS Z4, Z3, K2, Z4
+	VMOVUPS   Z4, (AX)(CX*4)
+	VMOVUPS   64(AX)(CX*4), Z4
+	VCMPPS    $0x00, Z4, Z4, K2
+	VPADDD    Z0, Z4, Z5
+	VPSRAD    $0x10, Z4, Z4
+	VANDPS    Z1, Z4, Z4
+	VPADDD    Z4, Z5, Z4
+	VANDPS    Z2, Z4, Z4
+	VBLENDMPS Z4, Z3, K2, Z4
+	VMOVUPS   Z4, 64(AX)(CX*4)
+	VMOVUPS   128(AX)(CX*4), Z4
+	VCMPPS    $0x00, Z4, Z4, K2
+	VPADDD    Z0, Z4, Z5
+	VPSRAD    $0x10, Z4, Z4
+	VANDPS    Z1, Z4, Z4
+	VPADDD    Z4, Z5, Z4
+	VANDPS    Z2, Z4, Z4
+	VBLENDMPS Z4, Z3, K2, Z4
+	VMOVUPS   Z4, 128(AX)(CX*4)
+	VMOVUPS   192(AX)(CX*4), Z4
+	VCMPPS    $0x00, Z4, Z4, K2
+	VPADDD    Z0, Z4, Z5
+	VPSRAD    $0x10, Z4, Z4
+	VANDPS    Z1, Z4, Z4
+	VPADDD    Z4, Z5, Z4
+	VANDPS    Z2, Z4, Z4
+	VBLENDMPS Z4, Z3, K2, Z4
+	VMOVUPS   Z4, 192(AX)(CX*4)
+	ADDQ      $0x40, CX
+	SUBQ      $0x40, DX
+	CMPQ      DX, $0x40
+	JGE       whole
+
+rest:
+	TESTQ DX, DX
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, BX
+	BZHIL     DX, BX, BX
+	KMOVW     BX, K1
+	VMOVUPS.Z (AX)(CX*4), K1, Z4
+	VCMPPS    $0x00, Z4, Z4, K2
+	VPADDD    Z0, Z4, Z5
+	VPSRAD    $0x10, Z4, Z4
+	VANDPS    Z1, Z4, Z4
+	VPADDD    Z4, Z5, Z4
+	VANDPS    Z2, Z4, Z4
+	VBLENDMPS Z4, Z3, K2, Z4
+	VMOVUPS   Z4, K1, (AX)(CX*4)
+	ADDQ      $0x10, CX
+	SUBQ      $0x10, DX
+	JG        tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2RoundBF16(x []float32)
+// Requires: AVX, AVX2
+TEXT ·avx2RoundBF16(SB), NOSPLIT, $0-24
+	MOVQ         x_base+0(FP), AX
+	VBROADCASTSS constants<>+264(SB), Y1
+	VBROADCASTSS constants<>+4(SB), Y2
+	VBROADCASTSS constants<>+260(SB), Y3
+	VBROADCASTSS constants<>+216(SB), Y4
+	XORQ         CX, CX
+	MOVQ         x_len+8(FP), DX
+	CMPQ         DX, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS   (AX)(CX*4), Y5
+	VCMPPS    $0x00, Y5, Y5, Y6
+	VPADDD    Y1, Y5, Y7
+	VPSRAD    $0x10, Y5, Y5
+	VANDPS    Y2, Y5, Y5
+	VPADDD    Y5, Y7, Y5
+	VANDPS    Y3, Y5, Y5
+	VBLENDVPS Y6, Y5, Y4, Y5
+	VMOVUPS   Y5, (AX)(CX*4)
+	VMOVUPS   32(AX)(CX*4), Y5
+	VCMPPS    $0x00, Y5, Y5, Y6
+	VPADDD    Y1, Y5, Y7
+	VPSRAD    $0x10, Y5, Y5
+	VANDPS    Y2, Y5, Y5
+	VPADDD    Y5, Y7, Y5
+	VANDPS    Y3, Y5, Y5
+	VBLENDVPS Y6, Y5, Y4, Y5
+	VMOVUPS   Y5, 32(AX)(CX*4)
+	VMOVUPS   64(AX)(CX*4), Y5
+	VCMPPS    $0x00, Y5, Y5, Y6
+	VPADDD    Y1, Y5, Y7
+	VPSRAD    $0x10, Y5, Y5
+	VANDPS    Y2, Y5, Y5
+	VPADDD    Y5, Y7, Y5
+	VANDPS    Y3, Y5, Y5
+	VBLENDVPS Y6, Y5, Y4, Y5
+	VMOVUPS   Y5, 64(AX)(CX*4)
+	VMOVUPS   96(AX)(CX*4), Y5
+	VCMPPS    $0x00, Y5, Y5, Y6
+	VPADDD    Y1, Y5, Y7
+	VPSRAD    $0x10, Y5, Y5
+	VANDPS    Y2, Y5, Y5
+	VPADDD    Y5, Y7, Y5
+	VANDPS    Y3, Y5, Y5
+	VBLENDVPS Y6, Y5, Y4, Y5
+	VMOVUPS   Y5, 96(AX)(CX*4)
+	ADDQ      $0x20, CX
+	SUBQ      $0x20, DX
+	CMPQ      DX, $0x20
+	JGE       whole
+
+rest:
+	TESTQ DX, DX
+	JZ    done
+
+tail:
+	VMOVQ        DX, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (AX)(CX*4), Y0, Y5
+	VCMPPS       $0x00, Y5, Y5, Y6
+	VPADDD       Y1, Y5, Y7
+	VPSRAD       $0x10, Y5, Y5
+	VANDPS       Y2, Y5, Y5
+	VPADDD       Y5, Y7, Y5
+	VANDPS       Y3, Y5, Y5
+	VBLENDVPS    Y6, Y5, Y4, Y5
+	VMASKMOVPS   Y5, Y0, (AX)(CX*4)
+	ADDQ         $0x08, CX
+	SUBQ         $0x08, DX
 	JG           tail
 
 done:
@@ -13019,7 +13321,7 @@ done:
 TEXT ·avx512Tanh(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS constants<>+260(SB), Z0
+	VBROADCASTSS constants<>+268(SB), Z0
 	VBROADCASTSS constants<>+32(SB), Z1
 	VBROADCASTSS constants<>+48(SB), Z2
 	VBROADCASTSS constants<>+52(SB), Z3
@@ -13148,7 +13450,7 @@ done:
 TEXT ·avx2Tanh(SB), NOSPLIT, $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         x_base+24(FP), CX
-	VBROADCASTSS constants<>+260(SB), Y1
+	VBROADCASTSS constants<>+268(SB), Y1
 	VBROADCASTSS constants<>+32(SB), Y2
 	VBROADCASTSS constants<>+48(SB), Y3
 	VBROADCASTSS constants<>+52(SB), Y4
@@ -13569,6 +13871,124 @@ tail:
 	VSQRTPS      Y3, Y3
 	VMULPS       Y3, Y2, Y2
 	VMASKMOVPS   Y2, Y0, (AX)(BX*4)
+	ADDQ         $0x08, BX
+	SUBQ         $0x08, SI
+	JG           tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512UnpackBF16(upper []float32, lower []float32, pairs []float32)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2
+TEXT ·avx512UnpackBF16(SB), NOSPLIT, $0-72
+	MOVQ         upper_base+0(FP), AX
+	MOVQ         lower_base+24(FP), CX
+	MOVQ         pairs_base+48(FP), DX
+	VBROADCASTSS constants<>+260(SB), Z0
+	XORQ         BX, BX
+	MOVQ         upper_len+8(FP), SI
+	CMPQ         SI, $0x40
+	JL           rest
+
+whole:
+	VMOVUPS (DX)(BX*4), Z1
+	VANDPS  Z0, Z1, Z2
+	VPSLLD  $0x10, Z1, Z1
+	VMOVUPS Z2, (AX)(BX*4)
+	VMOVUPS Z1, (CX)(BX*4)
+	VMOVUPS 64(DX)(BX*4), Z1
+	VANDPS  Z0, Z1, Z2
+	VPSLLD  $0x10, Z1, Z1
+	VMOVUPS Z2, 64(AX)(BX*4)
+	VMOVUPS Z1, 64(CX)(BX*4)
+	VMOVUPS 128(DX)(BX*4), Z1
+	VANDPS  Z0, Z1, Z2
+	VPSLLD  $0x10, Z1, Z1
+	VMOVUPS Z2, 128(AX)(BX*4)
+	VMOVUPS Z1, 128(CX)(BX*4)
+	VMOVUPS 192(DX)(BX*4), Z1
+	VANDPS  Z0, Z1, Z2
+	VPSLLD  $0x10, Z1, Z1
+	VMOVUPS Z2, 192(AX)(BX*4)
+	VMOVUPS Z1, 192(CX)(BX*4)
+	ADDQ    $0x40, BX
+	SUBQ    $0x40, SI
+	CMPQ    SI, $0x40
+	JGE     whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	MOVL      $0x0000ffff, DI
+	BZHIL     SI, DI, DI
+	KMOVW     DI, K1
+	VMOVUPS.Z (DX)(BX*4), K1, Z1
+	VANDPS    Z0, Z1, Z2
+	VPSLLD    $0x10, Z1, Z1
+	VMOVUPS   Z2, K1, (AX)(BX*4)
+	VMOVUPS   Z1, K1, (CX)(BX*4)
+	ADDQ      $0x10, BX
+	SUBQ      $0x10, SI
+	JG        tail
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2UnpackBF16(upper []float32, lower []float32, pairs []float32)
+// Requires: AVX, AVX2
+TEXT ·avx2UnpackBF16(SB), NOSPLIT, $0-72
+	MOVQ         upper_base+0(FP), AX
+	MOVQ         lower_base+24(FP), CX
+	MOVQ         pairs_base+48(FP), DX
+	VBROADCASTSS constants<>+260(SB), Y1
+	XORQ         BX, BX
+	MOVQ         upper_len+8(FP), SI
+	CMPQ         SI, $0x20
+	JL           rest
+
+whole:
+	VMOVUPS (DX)(BX*4), Y2
+	VANDPS  Y1, Y2, Y3
+	VPSLLD  $0x10, Y2, Y2
+	VMOVUPS Y3, (AX)(BX*4)
+	VMOVUPS Y2, (CX)(BX*4)
+	VMOVUPS 32(DX)(BX*4), Y2
+	VANDPS  Y1, Y2, Y3
+	VPSLLD  $0x10, Y2, Y2
+	VMOVUPS Y3, 32(AX)(BX*4)
+	VMOVUPS Y2, 32(CX)(BX*4)
+	VMOVUPS 64(DX)(BX*4), Y2
+	VANDPS  Y1, Y2, Y3
+	VPSLLD  $0x10, Y2, Y2
+	VMOVUPS Y3, 64(AX)(BX*4)
+	VMOVUPS Y2, 64(CX)(BX*4)
+	VMOVUPS 96(DX)(BX*4), Y2
+	VANDPS  Y1, Y2, Y3
+	VPSLLD  $0x10, Y2, Y2
+	VMOVUPS Y3, 96(AX)(BX*4)
+	VMOVUPS Y2, 96(CX)(BX*4)
+	ADDQ    $0x20, BX
+	SUBQ    $0x20, SI
+	CMPQ    SI, $0x20
+	JGE     whole
+
+rest:
+	TESTQ SI, SI
+	JZ    done
+
+tail:
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constants<>+0(SB), Y0, Y0
+	VMASKMOVPS   (DX)(BX*4), Y0, Y2
+	VANDPS       Y1, Y2, Y3
+	VPSLLD       $0x10, Y2, Y2
+	VMASKMOVPS   Y3, Y0, (AX)(BX*4)
+	VMASKMOVPS   Y2, Y0, (CX)(BX*4)
 	ADDQ         $0x08, BX
 	SUBQ         $0x08, SI
 	JG           tail

@@ -592,6 +592,18 @@ func dispatchOverDeviation(dst, square, mean []float32, eps float32) {
 //go:noescape
 func neonOverDeviation(dst, square, mean []float32, eps float32)
 
+func dispatchPackBF16(pairs, upper, lower []float32) {
+	switch Active() {
+	case NEON:
+		neonPackBF16(pairs, upper, lower)
+	default:
+		portablePackBF16(pairs, upper, lower)
+	}
+}
+
+//go:noescape
+func neonPackBF16(pairs, upper, lower []float32)
+
 func dispatchReLU(dst, x []float32) {
 	switch Active() {
 	case NEON:
@@ -615,6 +627,18 @@ func dispatchReLUGrad(dst, grad, y []float32) {
 
 //go:noescape
 func neonReLUGrad(dst, grad, y []float32)
+
+func dispatchRoundBF16(x []float32) {
+	switch Active() {
+	case NEON:
+		neonRoundBF16(x)
+	default:
+		portableRoundBF16(x)
+	}
+}
+
+//go:noescape
+func neonRoundBF16(x []float32)
 
 func dispatchRowDot(total, x, y []float32, width int) {
 	switch Active() {
@@ -903,6 +927,18 @@ func dispatchTimesRootRatio(dst, x, y []float32, eps float32) {
 
 //go:noescape
 func neonTimesRootRatio(dst, x, y []float32, eps float32)
+
+func dispatchUnpackBF16(upper, lower, pairs []float32) {
+	switch Active() {
+	case NEON:
+		neonUnpackBF16(upper, lower, pairs)
+	default:
+		portableUnpackBF16(upper, lower, pairs)
+	}
+}
+
+//go:noescape
+func neonUnpackBF16(upper, lower, pairs []float32)
 
 func dispatchUpdateAMSGrad(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew float32, peak []float32, root, eps float32) float32 {
 	switch Active() {

@@ -4998,6 +4998,88 @@ l5:
 	ADD $1, R4
 	RET
 
+TEXT ·neonPackBF16(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R0
+	MOVD pairs_base+0(FP), R1
+	MOVD upper_base+24(FP), R2
+	MOVD lower_base+48(FP), R3
+	FMOVQ 928(R0), F0
+	FMOVQ 272(R0), F1
+	MOVD pairs_len+8(FP), R4
+	SUBS $16, R4
+	BLT l1
+l2:
+	FMOVQ 0(R2), F2
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	FMOVQ 0(R3), F3
+	WORD $0x4f300463 // sshr v3.4s, v3.4s, #16
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x6e231c42 // eor v2.16b, v2.16b, v3.16b
+	FMOVQ F2, 0(R1)
+	FMOVQ 16(R2), F2
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	FMOVQ 16(R3), F3
+	WORD $0x4f300463 // sshr v3.4s, v3.4s, #16
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x6e231c42 // eor v2.16b, v2.16b, v3.16b
+	FMOVQ F2, 16(R1)
+	FMOVQ 32(R2), F2
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	FMOVQ 32(R3), F3
+	WORD $0x4f300463 // sshr v3.4s, v3.4s, #16
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x6e231c42 // eor v2.16b, v2.16b, v3.16b
+	FMOVQ F2, 32(R1)
+	FMOVQ 48(R2), F2
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	FMOVQ 48(R3), F3
+	WORD $0x4f300463 // sshr v3.4s, v3.4s, #16
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x6e231c42 // eor v2.16b, v2.16b, v3.16b
+	FMOVQ F2, 48(R1)
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUBS $16, R4
+	BGE l2
+l1:
+	ADD $16, R4
+	SUBS $4, R4
+	BLT l3
+l4:
+	FMOVQ 0(R2), F2
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	FMOVQ 0(R3), F3
+	WORD $0x4f300463 // sshr v3.4s, v3.4s, #16
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x6e231c42 // eor v2.16b, v2.16b, v3.16b
+	FMOVQ F2, 0(R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUBS $4, R4
+	BGE l4
+l3:
+	ADD $4, R4
+	SUBS $1, R4
+	BLT l5
+l6:
+	VLD1R (R2), [V2.S4]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	VLD1R (R3), [V3.S4]
+	WORD $0x4f300463 // sshr v3.4s, v3.4s, #16
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x6e231c42 // eor v2.16b, v2.16b, v3.16b
+	FMOVS F2, (R1)
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	SUBS $1, R4
+	BGE l6
+l5:
+	ADD $1, R4
+	RET
+
 TEXT ·neonReLU(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R0
 	MOVD dst_base+0(FP), R1
@@ -5124,6 +5206,94 @@ l6:
 	BGE l6
 l5:
 	ADD $1, R4
+	RET
+
+TEXT ·neonRoundBF16(SB), NOSPLIT, $0-24
+	MOVD $constants<>(SB), R0
+	MOVD x_base+0(FP), R1
+	FMOVQ 944(R0), F0
+	FMOVQ 960(R0), F1
+	FMOVQ 928(R0), F2
+	FMOVQ 752(R0), F3
+	MOVD x_len+8(FP), R2
+	SUBS $16, R2
+	BLT l1
+l2:
+	FMOVQ 0(R1), F4
+	WORD $0x4e24e485 // fcmeq v5.4s, v4.4s, v4.4s
+	WORD $0x4ea08486 // add v6.4s, v4.4s, v0.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	FMOVQ F5, 0(R1)
+	FMOVQ 16(R1), F4
+	WORD $0x4e24e485 // fcmeq v5.4s, v4.4s, v4.4s
+	WORD $0x4ea08486 // add v6.4s, v4.4s, v0.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	FMOVQ F5, 16(R1)
+	FMOVQ 32(R1), F4
+	WORD $0x4e24e485 // fcmeq v5.4s, v4.4s, v4.4s
+	WORD $0x4ea08486 // add v6.4s, v4.4s, v0.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	FMOVQ F5, 32(R1)
+	FMOVQ 48(R1), F4
+	WORD $0x4e24e485 // fcmeq v5.4s, v4.4s, v4.4s
+	WORD $0x4ea08486 // add v6.4s, v4.4s, v0.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	FMOVQ F5, 48(R1)
+	ADD $64, R1
+	SUBS $16, R2
+	BGE l2
+l1:
+	ADD $16, R2
+	SUBS $4, R2
+	BLT l3
+l4:
+	FMOVQ 0(R1), F4
+	WORD $0x4e24e485 // fcmeq v5.4s, v4.4s, v4.4s
+	WORD $0x4ea08486 // add v6.4s, v4.4s, v0.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	FMOVQ F5, 0(R1)
+	ADD $16, R1
+	SUBS $4, R2
+	BGE l4
+l3:
+	ADD $4, R2
+	SUBS $1, R2
+	BLT l5
+l6:
+	VLD1R (R1), [V4.S4]
+	WORD $0x4e24e485 // fcmeq v5.4s, v4.4s, v4.4s
+	WORD $0x4ea08486 // add v6.4s, v4.4s, v0.4s
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x6e631c85 // bsl v5.16b, v4.16b, v3.16b
+	FMOVS F5, (R1)
+	ADD $4, R1
+	SUBS $1, R2
+	BGE l6
+l5:
+	ADD $1, R2
 	RET
 
 TEXT ·neonRowDot(SB), NOSPLIT, $0-80
@@ -7732,7 +7902,7 @@ TEXT ·neonTanh(SB), NOSPLIT, $0-48
 	MOVD $constants<>(SB), R0
 	MOVD dst_base+0(FP), R1
 	MOVD x_base+24(FP), R2
-	FMOVQ 928(R0), F0
+	FMOVQ 976(R0), F0
 	FMOVQ 0(R0), F1
 	FMOVQ 80(R0), F2
 	FMOVQ 96(R0), F3
@@ -8073,6 +8243,75 @@ l6:
 	WORD $0x6ea1f842 // fsqrt v2.4s, v2.4s
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
 	FMOVS F1, (R1)
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	SUBS $1, R4
+	BGE l6
+l5:
+	ADD $1, R4
+	RET
+
+TEXT ·neonUnpackBF16(SB), NOSPLIT, $0-72
+	MOVD $constants<>(SB), R0
+	MOVD upper_base+0(FP), R1
+	MOVD lower_base+24(FP), R2
+	MOVD pairs_base+48(FP), R3
+	FMOVQ 928(R0), F0
+	MOVD upper_len+8(FP), R4
+	SUBS $16, R4
+	BLT l1
+l2:
+	FMOVQ 0(R3), F1
+	WORD $0x4e201c22 // and v2.16b, v1.16b, v0.16b
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	FMOVQ F2, 0(R1)
+	FMOVQ F1, 0(R2)
+	FMOVQ 16(R3), F1
+	WORD $0x4e201c22 // and v2.16b, v1.16b, v0.16b
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	FMOVQ F2, 16(R1)
+	FMOVQ F1, 16(R2)
+	FMOVQ 32(R3), F1
+	WORD $0x4e201c22 // and v2.16b, v1.16b, v0.16b
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	FMOVQ F2, 32(R1)
+	FMOVQ F1, 32(R2)
+	FMOVQ 48(R3), F1
+	WORD $0x4e201c22 // and v2.16b, v1.16b, v0.16b
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	FMOVQ F2, 48(R1)
+	FMOVQ F1, 48(R2)
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUBS $16, R4
+	BGE l2
+l1:
+	ADD $16, R4
+	SUBS $4, R4
+	BLT l3
+l4:
+	FMOVQ 0(R3), F1
+	WORD $0x4e201c22 // and v2.16b, v1.16b, v0.16b
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	FMOVQ F2, 0(R1)
+	FMOVQ F1, 0(R2)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUBS $4, R4
+	BGE l4
+l3:
+	ADD $4, R4
+	SUBS $1, R4
+	BLT l5
+l6:
+	VLD1R (R3), [V1.S4]
+	WORD $0x4e201c22 // and v2.16b, v1.16b, v0.16b
+	WORD $0x4f305421 // shl v1.4s, v1.4s, #16
+	FMOVS F2, (R1)
+	FMOVS F1, (R2)
 	ADD $4, R1
 	ADD $4, R2
 	ADD $4, R3
@@ -9672,6 +9911,12 @@ DATA constants<>+896(SB)/8, $0x3ecccccd3ecccccd
 DATA constants<>+904(SB)/8, $0x3ecccccd3ecccccd
 DATA constants<>+912(SB)/8, $0x3f2aaaab3f2aaaab
 DATA constants<>+920(SB)/8, $0x3f2aaaab3f2aaaab
-DATA constants<>+928(SB)/8, $0x4120000041200000
-DATA constants<>+936(SB)/8, $0x4120000041200000
-GLOBL constants<>(SB), RODATA|NOPTR, $944
+DATA constants<>+928(SB)/8, $0xffff0000ffff0000
+DATA constants<>+936(SB)/8, $0xffff0000ffff0000
+DATA constants<>+944(SB)/8, $0x00007fff00007fff
+DATA constants<>+952(SB)/8, $0x00007fff00007fff
+DATA constants<>+960(SB)/8, $0x0000000100000001
+DATA constants<>+968(SB)/8, $0x0000000100000001
+DATA constants<>+976(SB)/8, $0x4120000041200000
+DATA constants<>+984(SB)/8, $0x4120000041200000
+GLOBL constants<>(SB), RODATA|NOPTR, $992

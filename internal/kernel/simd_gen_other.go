@@ -200,12 +200,20 @@ func dispatchOverDeviation(dst, square, mean []float32, eps float32) {
 	portableOverDeviation(dst, square, mean, eps)
 }
 
+func dispatchPackBF16(pairs, upper, lower []float32) {
+	portablePackBF16(pairs, upper, lower)
+}
+
 func dispatchReLU(dst, x []float32) {
 	portableReLU(dst, x)
 }
 
 func dispatchReLUGrad(dst, grad, y []float32) {
 	portableReLUGrad(dst, grad, y)
+}
+
+func dispatchRoundBF16(x []float32) {
+	portableRoundBF16(x)
 }
 
 func dispatchRowDot(total, x, y []float32, width int) {
@@ -302,6 +310,10 @@ func dispatchTanhGrad(dst, grad, y []float32) {
 
 func dispatchTimesRootRatio(dst, x, y []float32, eps float32) {
 	portableTimesRootRatio(dst, x, y, eps)
+}
+
+func dispatchUnpackBF16(upper, lower, pairs []float32) {
+	portableUnpackBF16(upper, lower, pairs)
 }
 
 func dispatchUpdateAMSGrad(w, grad []float32, scale, decay, keep float32, mean []float32, meanOld, meanNew, onGrad, onMean float32, square []float32, squareOld, squareNew float32, peak []float32, root, eps float32) float32 {

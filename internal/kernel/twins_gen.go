@@ -1078,6 +1078,26 @@ func portableOverDeviation(dst, square, mean []float32, eps float32) {
 }
 
 //go:noinline
+func portablePackBF16(pairs, upper, lower []float32) {
+	c0_ := int32(-0x10000)
+	c1_ := int32(0xffff)
+	upper = upper[:len(pairs)]
+	lower = lower[:len(pairs)]
+	for i_ := range pairs {
+		v0_ := upper[i_]
+		v1_ := int32(math.Float32bits(v0_))
+		v2_ := v1_ & c0_
+		v3_ := lower[i_]
+		v4_ := int32(math.Float32bits(v3_))
+		v5_ := v4_ >> 16
+		v6_ := v5_ & c1_
+		v7_ := v2_ ^ v6_
+		v8_ := math.Float32frombits(uint32(v7_))
+		pairs[i_] = v8_
+	}
+}
+
+//go:noinline
 func portableReLU(dst, x []float32) {
 	c0_ := constant(0x00000000) // 0
 	x = x[:len(dst)]
@@ -1099,6 +1119,28 @@ func portableReLUGrad(dst, grad, y []float32) {
 		v2_ := grad[i_]
 		v3_ := pick(v1_, c0_, v2_)
 		dst[i_] = v3_
+	}
+}
+
+//go:noinline
+func portableRoundBF16(x []float32) {
+	c0_ := int32(0x7fff)
+	c1_ := int32(0x1)
+	c2_ := int32(-0x10000)
+	c3_ := constant(0x7fc00000) // NaN
+	for i_ := range x {
+		v0_ := x[i_]
+		v1_ := v0_ == v0_
+		v2_ := int32(math.Float32bits(v0_))
+		v3_ := v2_ + c0_
+		v4_ := int32(math.Float32bits(v0_))
+		v5_ := v4_ >> 16
+		v6_ := v5_ & c1_
+		v7_ := v3_ + v6_
+		v8_ := v7_ & c2_
+		v9_ := math.Float32frombits(uint32(v8_))
+		v10_ := pick(v1_, v9_, c3_)
+		x[i_] = v10_
 	}
 }
 
@@ -1788,6 +1830,24 @@ func portableTimesRootRatio(dst, x, y []float32, eps float32) {
 		v6_ := float32(math.Sqrt(float64(v5_)))
 		v7_ := float32(v0_ * v6_)
 		dst[i_] = v7_
+	}
+}
+
+//go:noinline
+func portableUnpackBF16(upper, lower, pairs []float32) {
+	c0_ := int32(-0x10000)
+	lower = lower[:len(upper)]
+	pairs = pairs[:len(upper)]
+	for i_ := range upper {
+		v0_ := pairs[i_]
+		v1_ := int32(math.Float32bits(v0_))
+		v2_ := v1_ & c0_
+		v3_ := math.Float32frombits(uint32(v2_))
+		v4_ := int32(math.Float32bits(v0_))
+		v5_ := v4_ << 16
+		v6_ := math.Float32frombits(uint32(v5_))
+		upper[i_] = v3_
+		lower[i_] = v6_
 	}
 }
 
