@@ -1,7 +1,6 @@
 package allreduce
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"os"
@@ -15,28 +14,15 @@ import (
 	"github.com/lockstep/lockstep/tensor/vec"
 )
 
-// partnerVariable makes the test binary play rank 1 of a benchmark. Ranks
-// in one process would share a scheduler, and wake each other too cheaply.
+// partnerVariable makes the test binary play rank 1. Ranks in
+// one process would share a scheduler, and wake each other too cheaply.
 const partnerVariable = "ALLREDUCE_BENCH_PARTNER"
 
-// BenchmarkSum times a float32 sum between two processes over loopback TCP.
+// BenchmarkSum times a float32 sum between two processes. LOCKSTEP_SHARED_MEMORY=off makes it use TCP.
 func BenchmarkSum(b *testing.B) {
 	for _, kib := range []int{4, 256, 1 << 10, 4 << 10, 23 << 10, 64 << 10} {
 		b.Run(fmt.Sprint(kib, "KiB"), func(b *testing.B) {
-			endpoint := tcpEndpoints(b, 1)[0]
-			partner := exec.CommandContext(b.Context(), os.Args[0])
-			partner.Env = append(os.Environ(), fmt.Sprint(partnerVariable, "=", endpoint.Addr(), " ", kib))
-			address, err := startPartner(partner)
-			if err != nil {
-				b.Fatal(err)
-			}
-			b.Cleanup(func() { _ = partner.Wait() })
-			ring, sum, err := joinBenchmark(b.Context(), endpoint, 0, endpoint.Addr(), address, kib)
-			if err != nil {
-				b.Fatal(err)
-			}
-			defer func() { _ = ring.Close() }()
-
+			_, _, sum := joinPartner(b, kib)
 			times := make([]time.Duration, 0, 1<<20)
 			b.SetBytes(int64(kib) << 10)
 			b.ReportAllocs()
@@ -53,16 +39,36 @@ func BenchmarkSum(b *testing.B) {
 	}
 }
 
-func startPartner(partner *exec.Cmd) (address string, err error) {
-	stdout, err := partner.StdoutPipe()
-	if err != nil {
-		return "", err
+// BenchmarkJoin times the forming and closing of a ring of two.
+func BenchmarkJoin(b *testing.B) {
+	for _, name := range []string{"shared", "tcp"} {
+		b.Run(name, func(b *testing.B) {
+			endpoints := transports[name](b, 2)
+			for generation := 0; b.Loop(); generation++ {
+				closeAll(joinAll(b, fmt.Sprint(generation), endpoints, 1, 1))
+			}
+		})
 	}
+}
+
+// joinPartner forms a ring of two with a new process.
+func joinPartner(t testing.TB, kib int) (*os.Process, *Ring, func() error) {
+	endpoint := sharingEndpoints(t, 1)[0]
+	partner := exec.CommandContext(t.Context(), os.Args[0])
+	partner.Env = append(os.Environ(), fmt.Sprint(partnerVariable, "=", endpoint.Addr(), " ", kib))
+	stdout := must(partner.StdoutPipe())
 	if err := partner.Start(); err != nil {
-		return "", err
+		t.Fatal(err)
 	}
-	_, err = fmt.Fscanln(bufio.NewReader(stdout), &address)
-	return address, err
+	t.Cleanup(func() { _ = partner.Wait() })
+	var address string
+	must(fmt.Fscanln(stdout, &address))
+	ring, sum, err := joinBenchmark(t.Context(), endpoint, 0, endpoint.Addr(), address, kib)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = ring.Close() })
+	return partner.Process, ring, sum
 }
 
 // playPartner sums until rank 0 leaves.

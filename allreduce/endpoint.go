@@ -8,8 +8,10 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/lockstep/lockstep/allreduce/internal/shm"
 	"github.com/lockstep/lockstep/internal/trust"
 )
 
@@ -31,10 +33,16 @@ const (
 	answerTaken  byte = 0x33
 	answerPlans  byte = 0x44 // the plans differ
 	answerAgain  byte = 0x55 // parked for too long
+	answerShared byte = 0x66 // taken, and moved to the memory that the hello offered
 )
 
 // Endpoint is a worker's address for rings. It outlasts them: each Join makes a new one.
 type Endpoint struct {
+	// Warn, if set before the first Join, is told once if memory cannot be shared, so that TCP is used.
+	Warn   func(error)
+	warned atomic.Bool
+	shares bool
+
 	listener net.Listener
 	dial     func(ctx context.Context, address string) (net.Conn, error)
 	port     io.Closer // nil unless Listen made it
@@ -51,6 +59,7 @@ type Endpoint struct {
 type parkedLink struct {
 	conn     net.Conn
 	hello    header        // zero until it has been answered
+	ticket   shm.Ticket    // if hello has a size
 	released chan struct{} // closed once park has let go of conn
 }
 
@@ -59,7 +68,7 @@ type parkedLink struct {
 func Listen(address, token string) (*Endpoint, error) {
 	const channel = "ring"
 	key, err := trust.NewKey(token)
-	if err != nil {
+	if err := errors.Join(err, CheckEnvironment()); err != nil {
 		return nil, err
 	}
 	l, err := net.Listen("tcp", address)
@@ -81,6 +90,7 @@ func Listen(address, token string) (*Endpoint, error) {
 // It takes over l, and accepts no more links after l's first error.
 func NewEndpoint(l net.Listener, dial func(ctx context.Context, address string) (net.Conn, error)) *Endpoint {
 	e := &Endpoint{listener: l, dial: dial, arrival: make(chan struct{})}
+	e.shares, _ = sharingWanted()
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	e.running.Go(e.accept)
 	return e
@@ -153,7 +163,10 @@ func (e *Endpoint) greet(link *parkedLink) bool {
 		return false
 	}
 	hello, err := decodeHeader(&b)
-	if err != nil || hello.kind != kindHello {
+	if err != nil || hello.kind != kindHello || hello.size > uint32(len(link.ticket)) {
+		return false
+	}
+	if _, err := io.ReadFull(link.conn, link.ticket[:hello.size]); err != nil {
 		return false
 	}
 	if e.isPast(hello.ring) {

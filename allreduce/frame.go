@@ -14,9 +14,9 @@ const headerSize = 88
 type kind uint32
 
 const (
-	kindHello kind = 1<<8 + iota // opens a link; its checksum field is the plan's layout
+	kindHello kind = 1<<8 + iota // opens a link; its checksum field is the plan's layout, and its payload may offer memory
 	kindPing
-	kindBlock // the only kind with a payload
+	kindBlock
 )
 
 var errCorrupt = errors.New("a frame was corrupted on the way")

@@ -195,6 +195,15 @@ func (p *problem) solveOnAll(t testing.TB, rings []*Ring, step int64) {
 }
 
 func tcpEndpoints(t testing.TB, n int) []*Endpoint {
+	endpoints := sharingEndpoints(t, n)
+	for _, e := range endpoints {
+		e.shares = false
+	}
+	return endpoints
+}
+
+// sharingEndpoints are as a user gets them: on Linux, their links move to shared memory.
+func sharingEndpoints(t testing.TB, n int) []*Endpoint {
 	endpoints := make([]*Endpoint, n)
 	for i := range endpoints {
 		endpoints[i] = must(Listen("127.0.0.1:0", testToken))
@@ -242,7 +251,9 @@ func tlsEndpoints(t testing.TB, n int) []*Endpoint {
 }
 
 // transports are those that work on the real clock.
-var transports = map[string]func(testing.TB, int) []*Endpoint{"tcp": tcpEndpoints, "tls": tlsEndpoints, "pipe": pipeEndpoints}
+var transports = map[string]func(testing.TB, int) []*Endpoint{
+	"shared": sharingEndpoints, "tcp": tcpEndpoints, "tls": tlsEndpoints, "pipe": pipeEndpoints,
+}
 
 func must[T any](v T, err error) T {
 	if err != nil {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/lockstep/lockstep/allreduce/internal/shm"
 )
 
 var (
@@ -63,11 +65,18 @@ func (e *Endpoint) linkPredecessor(ctx context.Context, ring *Ring) error {
 			_ = link.conn.Close()
 			return ring.plan.incomingError(errPlansDiffer)
 		}
-		if answer(link.conn, answerTaken) == nil {
-			ring.setIncoming(link.conn)
+		conn, reply := link.conn, answerTaken
+		if shared := e.acceptMemory(ctx, link, ring.plan.Timeout); shared != nil {
+			conn, reply = shared, answerShared
+		}
+		if err = answer(link.conn, reply); reply == answerShared {
+			_ = link.conn.Close()
+		}
+		if err == nil {
+			ring.setIncoming(conn)
 			return nil
 		}
-		_ = link.conn.Close() // its sender has given up, and will report that or dial again
+		_ = conn.Close() // its sender has given up, and will report that or dial again
 	}
 }
 
@@ -96,9 +105,16 @@ func (e *Endpoint) openLink(ctx context.Context, plan *Plan) (net.Conn, error) {
 		return nil, err
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	err = sayHello(conn, plan, deadline)
+	offer := e.offerMemory(conn)
+	accepted, err := sayHello(conn, plan, offer, deadline)
 	if !stop() {
 		err = ctx.Err()
+	}
+	if shared := e.endOffer(offer, accepted); shared != nil {
+		_ = conn.Close()
+		conn = shared
+	} else if accepted {
+		err = cmp.Or(err, errCorrupt)
 	}
 	if err != nil {
 		_ = conn.Close()
@@ -107,32 +123,36 @@ func (e *Endpoint) openLink(ctx context.Context, plan *Plan) (net.Conn, error) {
 	return conn, nil
 }
 
-// sayHello returns nil once the successor's Join has taken the link.
-func sayHello(conn net.Conn, plan *Plan, deadline time.Time) error {
+// sayHello returns no error once the successor's Join has taken the link, and says whether it accepted the offer.
+func sayHello(conn net.Conn, plan *Plan, offer *shm.Offer, deadline time.Time) (accepted bool, err error) {
+	var ticket []byte
+	if offer != nil {
+		ticket = offer.Ticket[:]
+	}
 	var b [headerSize]byte
-	(&header{kind: kindHello, ring: plan.id(), checksum: plan.layout(plan.successor())}).encode(&b)
+	(&header{kind: kindHello, size: uint32(len(ticket)), ring: plan.id(), checksum: plan.layout(plan.successor())}).encode(&b)
 	_ = conn.SetDeadline(deadline) // fails only if closed, which Write reports
-	if _, err := conn.Write(b[:]); err != nil {
-		return err
+	if _, err := conn.Write(append(b[:], ticket...)); err != nil {
+		return false, err
 	}
 	for {
 		if _, err := io.ReadFull(conn, b[:1]); err != nil {
-			return fmt.Errorf("no answer to the hello: %w", err)
+			return false, fmt.Errorf("no answer to the hello: %w", err)
 		}
 		switch b[0] {
 		case answerParked:
 			_ = conn.SetDeadline(time.Now().Add(parkLimit + plan.Timeout))
-		case answerTaken:
+		case answerTaken, answerShared:
 			_ = conn.SetDeadline(time.Time{})
-			return nil
+			return b[0] == answerShared, nil
 		case answerAgain:
-			return errDialAgain
+			return false, errDialAgain
 		case answerStale:
-			return errStaleRing
+			return false, errStaleRing
 		case answerPlans:
-			return errPlansDiffer
+			return false, errPlansDiffer
 		default:
-			return errCorrupt
+			return false, errCorrupt
 		}
 	}
 }

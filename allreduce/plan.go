@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"runtime"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -98,7 +97,7 @@ func (p *Plan) hasCoreEach() bool {
 			local++
 		}
 	}
-	return local <= runtime.NumCPU()
+	return local <= usableCores()
 }
 
 func (p *Plan) incomingError(err error) error { return p.linkError(p.predecessor(), p.Rank, err) }

@@ -9,13 +9,8 @@ import (
 	"time"
 )
 
-const (
-	// spinLimit is how long to poll before sleeping. It covers the usual skew between
-	// workers in a short step, where being woken would cost as much as the sum.
-	spinLimit = 300 * time.Microsecond
-	// maxSpinRest is the most waits that go without spinning after spins that were in vain.
-	maxSpinRest = 64
-)
+// recordPatience is how long a read that must not wait gives the rest of a TLS record.
+const recordPatience = 300 * time.Microsecond
 
 var (
 	errSilent      = errors.New("nothing arrived")
@@ -27,7 +22,8 @@ var (
 type owner interface {
 	// interrupted reports whether to stop waiting. Whoever makes it true then calls interrupt.
 	interrupted() bool
-	maySpin() bool
+	// outgoing is kept flowing during a wait, since the other members may need it to go on.
+	outgoing() *sender
 	addWait(time.Duration)
 }
 
@@ -43,12 +39,11 @@ type receiver struct {
 	header       header // valid if headerIsNext
 	headerIsNext bool
 	pings        uint64
-	spinRest     int // waits to sit out after the latest spin
-	rested       int // waits sat out so far
+	spinner      spinner
 }
 
-func newReceiver(conn net.Conn, ring uint64, o owner) *receiver {
-	r := &receiver{conn: conn, socket: bareSocket(conn), socketUnder: socketUnder(conn), ring: ring, owner: o}
+func newReceiver(conn net.Conn, ring uint64, o owner, spin bool) *receiver {
+	r := &receiver{conn: conn, socket: bareSocket(conn), socketUnder: socketUnder(conn), ring: ring, owner: o, spinner: spinner{on: spin}}
 	r.socket.setQuiet(true)
 	return r
 }
@@ -112,6 +107,8 @@ func (r *receiver) isAlive(patience time.Duration) bool {
 
 // read returns some bytes or an error; or, with no patience, perhaps neither.
 func (r *receiver) read(into *pieces, patience time.Duration) (int, error) {
+	out := r.owner.outgoing()
+	out.flush()
 	n, healthy := r.socket.read(into)
 	if n > 0 {
 		return n, nil
@@ -121,15 +118,16 @@ func (r *receiver) read(into *pieces, patience time.Duration) (int, error) {
 			return 0, nil
 		}
 		// The rest of a TLS record may still be on its way. An error will recur in the next read.
-		n, _ = r.readBlocking(into.first(), time.Now().Add(spinLimit))
+		n, _ = r.readBlocking(into.first(), time.Now().Add(recordPatience))
 		return n, nil
 	}
 	start := time.Now()
 	defer func() { r.owner.addWait(time.Since(start)) }()
-	if healthy && r.owner.maySpin() {
-		if n := r.spin(into, start); n > 0 {
-			return n, nil
-		}
+	if healthy && r.spinner.spin(out, func() bool {
+		n, healthy = r.socket.read(into)
+		return n > 0 || !healthy
+	}) && n > 0 {
+		return n, nil
 	}
 	n, err := r.readBlocking(into.first(), start.Add(patience))
 	if errors.Is(err, errSilent) {
@@ -138,26 +136,11 @@ func (r *receiver) read(into *pieces, patience time.Duration) (int, error) {
 	return n, err
 }
 
-// spin backs off while it fails, as when other programs leave the sender no core but this one.
-func (r *receiver) spin(into *pieces, start time.Time) (n int) {
-	if r.rested < r.spinRest {
-		r.rested++
-		return 0
-	}
-	for healthy := true; n == 0 && healthy && time.Since(start) < spinLimit; {
-		n, healthy = r.socket.read(into)
-	}
-	if r.rested = 0; n > 0 {
-		r.spinRest /= 2
-	} else {
-		r.spinRest = min(2*r.spinRest+1, maxSpinRest)
-	}
-	return n
-}
-
 func (r *receiver) readBlocking(into []byte, deadline time.Time) (int, error) {
 	r.socket.setQuiet(false)
 	defer r.socket.setQuiet(true)
+	r.owner.outgoing().beginSleep()
+	defer r.owner.outgoing().endSleep()
 	for {
 		_ = r.conn.SetReadDeadline(deadline) // fails only if closed, which Read reports
 		if r.owner.interrupted() {           // asked second, so that the new deadline hides no interrupt

@@ -176,6 +176,11 @@ func (r *reduce) awaitWritten(number uint64) error {
 	}
 	start, before := time.Now(), r.ring.Waited()
 	defer func() { r.ring.waited.Store(int64(before + time.Since(start))) }()
+	if out.socket != nil && r.ring.in.spinner.spin(out, func() bool { return out.hasWritten(number) }) {
+		return nil
+	}
+	out.beginSleep()
+	defer out.endSleep()
 	if r.listen == nil {
 		r.listen = time.NewTicker(timeout)
 	}
@@ -206,7 +211,7 @@ func (r *reduce) reasonToStop() error {
 		return errRingClosed
 	}
 	if r.ring.out != nil {
-		if _, err := r.ring.out.backlog(); err != nil {
+		if err := r.ring.out.stuck(); err != nil {
 			return r.ring.plan.outgoingError(err)
 		}
 	}
@@ -215,10 +220,6 @@ func (r *reduce) reasonToStop() error {
 
 func (r *reduce) interrupted() bool { return r.reasonToStop() != nil }
 
-// maySpin is false during a backlog, when the sender's goroutine needs the core.
-func (r *reduce) maySpin() bool {
-	backlog, _ := r.ring.out.backlog()
-	return r.ring.spin && !backlog
-}
+func (r *reduce) outgoing() *sender { return r.ring.out }
 
 func (r *reduce) addWait(d time.Duration) { r.ring.waited.Add(int64(d)) }

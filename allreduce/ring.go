@@ -24,8 +24,7 @@ type Ring struct {
 	plan   Plan
 	id     uint64
 	routes [2]route // of even and odd blocks
-	spin   bool
-	out    *sender // nil in a ring of one, as is in
+	out    *sender  // nil in a ring of one, as is in
 	in     *receiver
 	waited atomic.Int64
 	closed atomic.Bool
@@ -56,7 +55,6 @@ func newRing(plan Plan) *Ring {
 		plan:   plan,
 		id:     plan.id(),
 		routes: [2]route{newRoute(&plan, 0), newRoute(&plan, total/2)},
-		spin:   plan.hasCoreEach(),
 	}
 }
 
@@ -102,7 +100,7 @@ func (r *Ring) watch(ctx context.Context) {
 func (r *Ring) setIncoming(conn net.Conn) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.in = newReceiver(conn, r.id, &r.reduce)
+	r.in = newReceiver(conn, r.id, &r.reduce, r.plan.hasCoreEach())
 }
 
 func (r *Ring) setOutgoing(conn net.Conn) {

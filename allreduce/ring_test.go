@@ -238,9 +238,13 @@ func TestASuccessorMayFinishAndLeaveFirst(t *testing.T) {
 }
 
 func TestASteadySumAllocatesNothing(t *testing.T) {
+	wantNoAllocations(t, joinAll(t, "ring", tcpEndpoints(t, 2), 3, 1))
+	wantNoAllocations(t, joinAll(t, "ring", sharingEndpoints(t, 2), 3, 1))
+}
+
+func wantNoAllocations(t *testing.T, rings []*Ring) {
 	const runs = 50
 	p := newProblem(4, twoBlocks, 2, 2)
-	rings := joinAll(t, "ring", tcpEndpoints(t, 2), 3, 1)
 	wantNoErrors(t, eachRank(2, func(rank int) (err error) {
 		ctx, sum, terms := t.Context(), p.vector(), p.terms(rings[rank])
 		step := func() { err = rings[rank].Sum(ctx, 0, sum, terms) }

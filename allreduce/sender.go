@@ -12,8 +12,8 @@ const pingsPerTimeout = 4
 // longAgo is a deadline that ends a blocked read or write at once.
 var longAgo = time.Unix(1, 0)
 
-// sender is the outgoing end of a link. Sending never blocks: what the socket will not
-// take at once is queued, in place, for a goroutine that also pings the idle link.
+// sender is the outgoing end of a link. Sending never blocks: what the socket will not take at once is queued, in
+// place. Sum flushes the queue while it is awake, and otherwise leaves it to a goroutine that also pings the idle link.
 type sender struct {
 	conn     net.Conn
 	socket   *socket
@@ -24,6 +24,7 @@ type sender struct {
 	done     chan struct{}
 
 	mu      sync.Mutex
+	asleep  int     // calls of beginSleep that have not ended
 	queue   []frame // at most three frames for each block of one Sum
 	head    int     // the next frame in queue
 	writing kind    // of the frame that the goroutine is writing; 0 if none
@@ -60,23 +61,52 @@ func (s *sender) send(h *header, p payload) uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sent++
-	idle := s.head == len(s.queue)
-	if idle {
+	if s.head == len(s.queue) {
 		s.queue, s.head = s.queue[:0], 0
 	}
 	s.queue = append(s.queue, frame{payload: p})
-	f := &s.queue[len(s.queue)-1]
-	h.encode(&f.header)
-	if idle && s.writing == 0 && s.err == nil {
-		all := f.unwritten()
-		if f.written = s.socket.write(&all); f.written == headerSize+p.size() {
-			s.queue = s.queue[:0]
-			s.written++
-			return s.sent
-		}
+	h.encode(&s.queue[len(s.queue)-1].header)
+	if s.socket == nil {
+		signal(s.wake)
 	}
-	signal(s.wake)
+	s.flushLocked()
 	return s.sent
+}
+
+// flush writes what it can without blocking. It is false if the goroutine has blocks to write, and so needs a core.
+func (s *sender) flush() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.flushLocked()
+	return s.writing != kindBlock && (s.socket != nil || s.head == len(s.queue))
+}
+
+func (s *sender) flushLocked() {
+	for s.head < len(s.queue) && s.writing == 0 && s.err == nil {
+		f := &s.queue[s.head]
+		rest := f.unwritten()
+		if f.written += s.socket.write(&rest); f.written < headerSize+f.payload.size() {
+			return
+		}
+		f.payload = payload{}
+		s.head++
+		s.written++
+	}
+}
+
+// beginSleep leaves the queue to the goroutine until endSleep.
+func (s *sender) beginSleep() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.asleep++; s.head < len(s.queue) {
+		signal(s.wake)
+	}
+}
+
+func (s *sender) endSleep() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.asleep--
 }
 
 func (s *sender) hasWritten(number uint64) bool {
@@ -85,15 +115,15 @@ func (s *sender) hasWritten(number uint64) bool {
 	return s.written >= number
 }
 
-// backlog reports whether a block is unwritten, and the error if it always will be.
+// stuck returns an error if a block will never be written.
 // A failed ping alone is no error: the successor may have finished its last Sum and left.
-func (s *sender) backlog() (bool, error) {
+func (s *sender) stuck() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.written == s.sent {
-		return false, nil
+		return nil
 	}
-	return true, s.err
+	return s.err
 }
 
 // abandon returns once no payload is in use. Pings go on, unless that meant cutting a frame short.
@@ -144,12 +174,14 @@ func (s *sender) run(ring uint64, pingEvery time.Duration) {
 	}
 }
 
-// take claims the connection for the next queued frame or, if there is none, for filler.
+// take claims the connection for the next queued frame or, if there is none, for filler. It leaves
+// the queue to a Sum that can flush it, unless a ping is due: that Sum may be computing for a long time.
 func (s *sender) take(next, filler *frame) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.err != nil:
+	case s.socket != nil && s.asleep == 0 && filler == nil:
 	case s.head < len(s.queue):
 		*next, s.writing = s.queue[s.head], kindBlock
 		s.head++

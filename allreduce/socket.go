@@ -6,13 +6,16 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lockstep/lockstep/allreduce/internal/shm"
 )
 
 // socket does I/O that never blocks, which net.Conn lacks. It lets Sum move bytes on its own
 // goroutine, with no hand-off or wake-up. It reports no errors: a try that fails moves nothing,
 // and the blocking call that follows finds out why. A nil socket never moves anything.
 type socket struct {
-	raw syscall.RawConn
+	raw    syscall.RawConn
+	shared *shm.Conn // in place of raw
 
 	// The arguments and results of run are fields, so that a try allocates no closure.
 	run       func(fd uintptr)
@@ -22,8 +25,11 @@ type socket struct {
 	err       error
 }
 
-// bareSocket is nil unless conn is TCP with nothing on top.
+// bareSocket is nil unless conn is shared memory, or TCP with nothing on top.
 func bareSocket(conn net.Conn) *socket {
+	if shared, ok := conn.(*shm.Conn); ok {
+		return &socket{shared: shared}
+	}
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {
 		return nil
@@ -49,6 +55,9 @@ func socketUnder(conn net.Conn) *socket {
 func (s *socket) try(operation func(int, [][]byte) (int, error), p *pieces) (moved int, healthy bool) {
 	if s == nil {
 		return 0, false
+	}
+	if s.shared != nil {
+		return s.shared.Try(p[:]) // an option has no pieces, so nothing is done for it
 	}
 	s.operation, s.pieces = operation, *p
 	err := s.raw.Control(s.run)

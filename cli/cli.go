@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/lockstep/lockstep/allreduce"
 	"github.com/lockstep/lockstep/client"
 	"github.com/lockstep/lockstep/internal/kernel"
 	"github.com/lockstep/lockstep/local"
@@ -56,7 +57,7 @@ func execute(root *cobra.Command) int {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		return errors.Join(flagsFromEnvironment(cmd.Flags()), kernel.Check())
+		return errors.Join(flagsFromEnvironment(cmd.Flags()), kernel.Check(), allreduce.CheckEnvironment())
 	}
 	err := root.ExecuteContext(ctx)
 	if err == nil {

@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"sync"
 
+	"go.uber.org/zap"
+
 	"github.com/lockstep/lockstep/allreduce"
 	"github.com/lockstep/lockstep/internal/rpc"
 	"github.com/lockstep/lockstep/internal/trust"
@@ -41,6 +43,7 @@ func (w *worker) openPort(address string) error {
 	p.rings = allreduce.NewEndpoint(p.Channel(rpc.RingChannel), func(ctx context.Context, address string) (net.Conn, error) {
 		return w.key.Dial(ctx, w.Network.Dial, address, rpc.RingChannel)
 	})
+	p.rings.Warn = func(err error) { w.Log.Warn("no shared memory", zap.Error(err)) }
 	p.handle(rpc.StateChannel, func(conn net.Conn) { w.sendState(conn, &p.offer) })
 	p.handle(rpc.IdentityChannel, func(conn net.Conn) { _, _ = io.WriteString(conn, w.ID) })
 	w.port = p

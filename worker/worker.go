@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/lockstep/lockstep/allreduce"
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/kernel"
 	"github.com/lockstep/lockstep/internal/rpc"
@@ -152,7 +153,7 @@ func Run(ctx context.Context, config Config) error {
 type fatal struct{ error }
 
 func newWorker(config Config) (w *worker, err error) {
-	if err := kernel.Check(); err != nil {
+	if err := errors.Join(kernel.Check(), allreduce.CheckEnvironment()); err != nil {
 		return nil, err
 	}
 	w = &worker{Config: config, reports: newReports(), standing: &pb.Standing{}}

@@ -26,7 +26,10 @@ func TestRingTrafficIsEncryptedOffLoopback(t *testing.T) {
 		t.Run(ip, func(t *testing.T) {
 			n := newNetwork(t)
 			tap := newRelay(n.head, ip+":7000", ip+":7490")
-			tapped := worker(n.head, "--join", ip, "--listen", ":7490", "--advertise", ip+":7000")
+			// With shared memory, a neighbour on the same machine would send nothing past the relay.
+			overTCP := n.head
+			overTCP.Shell = overTCP.With("LOCKSTEP_SHARED_MEMORY=off")
+			tapped := worker(overTCP, "--join", ip, "--listen", ":7490", "--advertise", ip+":7000")
 			if wantEncrypted {
 				worker(n.machine("10.0.0.2"))
 			} else {
