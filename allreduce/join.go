@@ -110,10 +110,11 @@ func (e *Endpoint) openLink(ctx context.Context, plan *Plan) (net.Conn, error) {
 	if !stop() {
 		err = ctx.Err()
 	}
-	if shared := e.endOffer(offer, accepted); shared != nil {
+	if shared := e.endOffer(offer, accepted && err == nil); shared != nil {
 		_ = conn.Close()
-		conn = shared
-	} else if accepted {
+		return shared, nil
+	}
+	if accepted { // but no memory was given
 		err = cmp.Or(err, errCorrupt)
 	}
 	if err != nil {
