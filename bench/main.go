@@ -30,6 +30,7 @@ var benchmarks = map[string]struct {
 	"wide":       {3, training("wide", 70)},
 	"cnn":        {3, training("cnn", 70)},
 	"gpt":        {3, training("gpt", 50)},
+	"others":     {3, (*bench).others},
 	"kill":       {11, (*bench).kill},
 	"freeze":     {11, (*bench).freeze},
 	"join":       {11, (*bench).join},
@@ -46,6 +47,8 @@ type bench struct {
 	ctx     context.Context
 	rounds  int
 	scratch string
+	// overDDP and overLone hold Lockstep's speed over PyTorch's, for each reference job so far.
+	overDDP, overLone figures
 }
 
 // failure is how check abandons a benchmark.
@@ -101,6 +104,8 @@ func run(names []string, rounds int) (err error) {
 		fmt.Printf("%s, %d rounds\n", name, b.rounds)
 		benchmarks[name].run(b)
 	}
+	b.overDDP.printMean("speed over DDP")
+	b.overLone.printMean("speed over one PyTorch process of 2 threads")
 	return nil
 }
 
