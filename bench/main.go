@@ -31,6 +31,7 @@ var benchmarks = map[string]struct {
 	"cnn":        {3, training("cnn", 70)},
 	"gpt":        {3, training("gpt", 50)},
 	"others":     {3, (*bench).others},
+	"commands":   {1, (*bench).commands},
 	"kill":       {11, (*bench).kill},
 	"freeze":     {11, (*bench).freeze},
 	"join":       {11, (*bench).join},
