@@ -20,7 +20,7 @@ const (
 	// Capacity is how many bytes a stream holds unread: two of a ring's largest float32 blocks.
 	Capacity = 2 << 20
 	// stride is how much an end copies before it tells the other, so that both copy at once.
-	stride = 32 << 10
+	stride = 8 << 10
 
 	prefixSize = 4 << 10
 	memorySize = prefixSize + Capacity
