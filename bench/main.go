@@ -30,6 +30,7 @@ var benchmarks = map[string]struct {
 	"wide":       {3, training("wide", 70)},
 	"cnn":        {3, training("cnn", 70)},
 	"gpt":        {3, training("gpt", 50)},
+	"allreduce":  {3, (*bench).allreduce},
 	"others":     {3, (*bench).others},
 	"commands":   {1, (*bench).commands},
 	"kill":       {11, (*bench).kill},
