@@ -73,7 +73,7 @@ func benchCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	b.venue.add(flags)
+	b.add(flags)
 	flags.Lookup("workers").Usage = "the `number` of workers (default: 2 on this machine, and all that are free on a cluster)"
 	flags.Var(span(&b.length, time.Millisecond), "time", "the least `duration` of each measurement")
 	b.jobFile.add(flags)

@@ -61,7 +61,7 @@ func compareCommand() *cobra.Command {
 	flags.Float64Var(&c.target, "target", 0, "the `loss` to race to (default: one that most variants reach)")
 	flags.StringVar(&c.dir, "dir", "", "the `folder` for the plot (default runs/NAME-compare)")
 	c.jobFile.add(flags)
-	c.venue.add(flags)
+	c.add(flags)
 	addJSON(flags, &c.asJSON)
 	return cmd
 }
