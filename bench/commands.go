@@ -48,6 +48,19 @@ func (l lockstep) finish() drive.Event {
 	return l.Events("done")[0]
 }
 
+// stepTimes waits for the end of a run short enough for its curve to have every step, and returns their milliseconds.
+func (l lockstep) stepTimes() (took figures) {
+	l.finish()
+	var last float64
+	for _, progress := range l.Events("progress") {
+		for _, point := range progress.Curve {
+			took.add((point.Seconds - last) * 1e3)
+			last = point.Seconds
+		}
+	}
+	return took
+}
+
 // ring returns the newest one.
 func (l lockstep) ring() drive.Event {
 	rings := l.Events("ring")

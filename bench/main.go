@@ -33,6 +33,7 @@ var benchmarks = map[string]struct {
 	"allreduce":  {3, (*bench).allreduce},
 	"others":     {3, (*bench).others},
 	"commands":   {1, (*bench).commands},
+	"scaling":    {5, (*bench).scaling},
 	"kill":       {11, (*bench).kill},
 	"freeze":     {11, (*bench).freeze},
 	"join":       {11, (*bench).join},

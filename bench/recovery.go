@@ -106,16 +106,7 @@ func (b *bench) checkpoint() {
 	const at, length = 20, 39
 	var step, stall, cost figures
 	for range b.rounds {
-		run := b.start("wide", 2, steps(length), fmt.Sprint("--set=checkpoint.every=", at))
-		run.finish()
-		var took figures
-		var last float64
-		for _, progress := range run.Events("progress") {
-			for _, point := range progress.Curve {
-				took.add((point.Seconds - last) * 1e3)
-				last = point.Seconds
-			}
-		}
+		took := b.start("wide", 2, steps(length), fmt.Sprint("--set=checkpoint.every=", at)).stepTimes()
 		usual := took[at/2 : at].median()
 		step.add(usual)
 		stall.add(took[at] - usual)
