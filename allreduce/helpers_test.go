@@ -116,6 +116,7 @@ func (p *problem) vector() tensor.Vector {
 		Float32: slices.Repeat([]float32{7}, len(p.want.Float32)),
 		Float64: slices.Repeat([]float64{7}, len(p.want.Float64)),
 		Int64:   slices.Repeat([]int64{7}, len(p.want.Int64)),
+		Rounded: p.want.Rounded,
 	}
 }
 
@@ -194,6 +195,15 @@ func (p *problem) solveOnAll(t testing.TB, rings []*Ring, step int64) {
 }
 
 func tcpEndpoints(t testing.TB, n int) []*Endpoint {
+	endpoints := sharingEndpoints(t, n)
+	for _, e := range endpoints {
+		e.shares = false
+	}
+	return endpoints
+}
+
+// sharingEndpoints are as a user gets them: on Linux, their links move to shared memory.
+func sharingEndpoints(t testing.TB, n int) []*Endpoint {
 	endpoints := make([]*Endpoint, n)
 	for i := range endpoints {
 		endpoints[i] = must(Listen("127.0.0.1:0", testToken))
@@ -241,7 +251,9 @@ func tlsEndpoints(t testing.TB, n int) []*Endpoint {
 }
 
 // transports are those that work on the real clock.
-var transports = map[string]func(testing.TB, int) []*Endpoint{"tcp": tcpEndpoints, "tls": tlsEndpoints, "pipe": pipeEndpoints}
+var transports = map[string]func(testing.TB, int) []*Endpoint{
+	"shared": sharingEndpoints, "tcp": tcpEndpoints, "tls": tlsEndpoints, "pipe": pipeEndpoints,
+}
 
 func must[T any](v T, err error) T {
 	if err != nil {

@@ -108,16 +108,7 @@ func (b *bench) checkpoint() {
 	const every, length = 10, 46
 	var step, stall, cost figures
 	for range b.rounds {
-		run := b.start("wide", 2, steps(length), fmt.Sprint("--set=checkpoint.every=", every))
-		run.finish()
-		var took figures
-		var last float64
-		for _, progress := range run.Events("progress") {
-			for _, point := range progress.Curve {
-				took.add((point.Seconds - last) * 1e3)
-				last = point.Seconds
-			}
-		}
+		took := b.start("wide", 2, steps(length), fmt.Sprint("--set=checkpoint.every=", every)).stepTimes()
 		for at := every; at < length; at += every {
 			usual := took[at-every/2 : at].median()
 			step.add(usual)
