@@ -188,11 +188,10 @@ func (s *storm) flip() func() bool {
 // flipWhen flips a bit in one of several replicas, after a step.
 func (c *cluster) flipWhen(due trap) (struck func() bool) {
 	return c.setTrap(func(p *process, m worker.Moment) bool {
-		if m.Phase != worker.Compute || m.Step == m.Ring.Step || len(m.Ring.Workers) < 2 || !due(p, m) {
+		if m.Phase != worker.Compute || m.Step == m.Ring.Step || len(m.Ring.Workers) < 2 || !due(p, m) || !c.judge.flip(m) {
 			return false
 		}
 		c.tracef("flipping a bit of %s at step %d", p.id, m.Step)
-		c.judge.flip(m)
 		return true
 	})
 }

@@ -64,6 +64,7 @@ type lineage struct {
 	starts map[int64]string
 	// The earliest flip, by step and by generation. A lineage with none has flippedIn 0.
 	flippedAt, flippedIn int64
+	flippedWeights       []int
 }
 
 // mayHaveLostFlip is DESIGN's stated limit: a ring was formed after a flip and
@@ -126,20 +127,25 @@ func (j *judge) stepped(who string, m worker.Moment) {
 	}
 }
 
-// flip changes a bit in a replica's weights, and allows for it until the rollback.
-func (j *judge) flip(m worker.Moment) {
+// flip changes a bit in a replica's weights, and allows for it until the rollback. It declines to flip a
+// weight twice in a lineage: that would mend the replica or match another, and leave nothing to compare.
+func (j *judge) flip(m worker.Moment) (flipped bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if l := j.lineages[m.Ring.Lineage]; l.flippedIn == 0 {
+	tensors := m.State.Tensors()
+	weights := tensors[slices.IndexFunc(tensors, func(t tensor.Tensor) bool { return strings.HasPrefix(t.Name, "model.") })]
+	l, weight := j.lineages[m.Ring.Lineage], int(m.Step)%weights.Len()
+	if slices.Contains(l.flippedWeights, weight) {
+		return false
+	}
+	l.flippedWeights = append(l.flippedWeights, weight)
+	if l.flippedIn == 0 {
 		l.flippedAt, l.flippedIn = m.Step, m.Ring.Generation
 	} else {
 		l.flippedAt, l.flippedIn = min(l.flippedAt, m.Step), min(l.flippedIn, m.Ring.Generation)
 	}
-	tensors := m.State.Tensors()
-	weights := tensors[slices.IndexFunc(tensors, func(t tensor.Tensor) bool { return strings.HasPrefix(t.Name, "model.") })]
-	// High in a mantissa, so that rounding cannot undo it; and in a weight that
-	// goes by the step, so that two replicas are not flipped alike.
-	weights.Bytes[4*(int(m.Step)%(len(weights.Bytes)/4))+2] ^= 0x40
+	weights.Bytes[4*weight+2] ^= 0x40 // high in a mantissa, so that rounding cannot undo it
+	return true
 }
 
 // committed judges a write to the ledger.
