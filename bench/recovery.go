@@ -102,10 +102,10 @@ func (b *bench) churn() {
 }
 
 // checkpoint times the steps of wide around its checkpoints. The stall is the delay to the
-// step after one, and the cost is that to five. On a machine with no spare core,
+// step after one, and the cost is that to eight. On a machine with no spare core,
 // both include the processor time of the upload and the write.
 func (b *bench) checkpoint() {
-	const every, length = 10, 46
+	const every, length = 16, 73
 	var step, stall, cost figures
 	for range b.rounds {
 		took := b.start("wide", 2, steps(length), fmt.Sprint("--set=checkpoint.every=", every)).stepTimes()
@@ -118,5 +118,5 @@ func (b *bench) checkpoint() {
 	}
 	step.print("a step", "ms")
 	stall.print("a checkpoint's stall", "ms")
-	cost.print("its cost to the next five steps", "ms")
+	cost.print("its cost to the next eight steps", "ms")
 }

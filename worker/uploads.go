@@ -2,8 +2,10 @@ package worker
 
 import (
 	"context"
+	"io"
 	"slices"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -18,6 +20,26 @@ const (
 	queueBytes = 64 << 20
 	maxQueued  = 16
 )
+
+// While the ring trains, an upload rests between bursts. With no core to spare,
+// it would otherwise take all of its processor time from one step.
+const (
+	uploadBurst = 4 << 20
+	uploadRest  = 10 * time.Millisecond
+)
+
+func paced(r io.Reader) io.Reader {
+	sent := 0
+	return readerFunc(func(p []byte) (int, error) {
+		if sent >= uploadBurst {
+			sent = 0
+			time.Sleep(uploadRest)
+		}
+		n, err := r.Read(p)
+		sent += n
+		return n, err
+	})
+}
 
 // snapshot is a checkpoint on its way to the store.
 type snapshot struct {
@@ -57,7 +79,11 @@ func (w *worker) startUploads(job string) *uploads {
 				continue
 			}
 			err := w.cluster.Call(upload, 0, func(leader *rpc.Leader) error {
-				return leader.Put(upload, rpc.CheckpointFile(job, s.replica, s.final), w.observedReader(s.file, Moment{Phase: Checkpoint, Step: s.replica.Step}))
+				file := w.observedReader(s.file, Moment{Phase: Checkpoint, Step: s.replica.Step})
+				if !s.final {
+					file = paced(file)
+				}
+				return leader.Put(upload, rpc.CheckpointFile(job, s.replica, s.final), file)
 			})
 			if err != nil && upload.Err() == nil {
 				w.Log.Info("checkpoint dropped", zap.Int64("step", s.replica.Step), zap.Error(err))
