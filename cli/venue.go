@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 
 	"github.com/spf13/pflag"
@@ -65,12 +66,15 @@ func (v *venue) trainOnCluster(ctx context.Context, spec *job.Spec, cache *data.
 	if err != nil {
 		return nil, err
 	}
-	if _, err := cluster.Submit(ctx, client.Submission{Spec: spec, Cache: cache, Fresh: true}); err != nil {
-		return nil, err
+	var result *pb.Result
+	if _, err = cluster.Submit(ctx, client.Submission{Spec: spec, Cache: cache, Fresh: true}); err == nil {
+		result, err = cluster.Watch(ctx, spec.Name, see)
 	}
-	result, err := cluster.Watch(ctx, spec.Name, see)
+	// A job that nobody follows would hold its workers. Even an interrupted Submit may have started one.
 	if ctx.Err() != nil {
-		_, _ = cluster.Cancel(context.WithoutCancel(ctx), spec.Name)
+		if _, failure := cluster.Cancel(context.WithoutCancel(ctx), spec.Name); errors.Is(failure, client.ErrUnreachable) {
+			say(os.Stderr, "the job may still be running, so end it with `coord cancel %s`: %v", spec.Name, failure)
+		}
 	}
 	return result, err
 }

@@ -98,7 +98,7 @@ func Accept(ctx context.Context, ticket Ticket, patience time.Duration) (*Conn, 
 	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
 	_ = socket.SetReadDeadline(time.Now().Add(patience)) // fails only if closed, which the read reports
 	memory, err := receiveMemory(socket)
-	stop()
+	intact := stop()
 	if err != nil {
 		_ = socket.Close()
 		if ctx.Err() != nil || errors.Is(err, io.EOF) || errors.Is(err, unix.ECONNRESET) {
@@ -108,6 +108,10 @@ func Accept(ctx context.Context, ticket Ticket, patience time.Duration) (*Conn, 
 	}
 	_ = socket.SetReadDeadline(time.Time{})
 	conn := newConn(socket, memory, false)
+	if !intact {
+		_ = conn.Close()
+		return nil, nil
+	}
 	if prefixOf(memory).proof != ticket.proof() {
 		_ = conn.Close()
 		return nil, errors.New("the memory that arrived is not the one that was offered")
