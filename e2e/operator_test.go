@@ -76,6 +76,15 @@ func TestALoneWorkerThatThawsRedoesNothing(t *testing.T) {
 	}
 }
 
+func TestCtrlCWaitsForAFrozenWorkerThatHoldsTheOnlyState(t *testing.T) {
+	sh := newShell(t)
+	run := sh.start("coord", "run", digits, endless, "--json", "--workers", 1, "--fault", "freeze:step=20")
+	run.Await("fault")
+	if saved := sh.interrupt(run); saved.Step < 20 {
+		t.Errorf("step 20 was done, but only %d is saved", saved.Step)
+	}
+}
+
 func TestChaosKillsEvenWithoutRespawning(t *testing.T) {
 	sh := newShell(t)
 	run := sh.start("coord", "run", digits, endless, "--json", "--workers", 2, "--no-respawn", "--chaos", "10ms", "--dead-after", "500ms")

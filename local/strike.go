@@ -18,6 +18,8 @@ const (
 	// holdLimit is how long a ring is held for a scripted join or leave to reach the coordinator.
 	holdLimit = 30 * time.Second
 	holdPoll  = 5 * time.Millisecond
+	// memberPoll is how often a frozen worker's membership is looked up.
+	memberPoll = 100 * time.Millisecond
 )
 
 // striker is the supervisor's memory of the faults that it strikes.
@@ -111,18 +113,29 @@ func (s *supervisor) stop(p *process, kind string, step int64) {
 	s.thawOnceEvicted(p)
 }
 
-// thawOnceEvicted thaws a worker once the job has given up on it, and frees it from its trap, if it is in one.
+// thawOnceEvicted thaws a worker once the job has given up on it, and frees it from
+// its trap, if it is in one. It counts as frozen until it is a member again.
 func (s *supervisor) thawOnceEvicted(p *process) {
-	s.after(s.DeadAfter/4, func() {
-		cluster, err := s.cluster.client.Status(s.ctx, "")
-		if err != nil || slices.ContainsFunc(cluster.Members, func(m *pb.MemberStatus) bool { return m.Id == p.id }) {
-			s.thawOnceEvicted(p)
-			return
-		}
+	s.onceMember(p, false, func() {
 		p.signal(syscall.SIGCONT)
-		if p.frozen = false; p.trapped {
+		if p.trapped {
 			p.trapped = false
 			p.release(false)
+		}
+		s.onceMember(p, true, func() { p.frozen = false })
+	})
+}
+
+// onceMember runs task once a worker is, or is not, a member, unless it dies first.
+func (s *supervisor) onceMember(p *process, member bool, task func()) {
+	s.after(memberPoll, func() {
+		cluster, err := s.cluster.client.Status(s.ctx, "")
+		switch {
+		case !s.processes[p]:
+		case err == nil && member == slices.ContainsFunc(cluster.Members, func(m *pb.MemberStatus) bool { return m.Id == p.id }):
+			task()
+		default:
+			s.onceMember(p, member, task)
 		}
 	})
 }
@@ -166,14 +179,13 @@ func (s *supervisor) unleashChaos() {
 		rand.Shuffle(len(s.deck), func(i, j int) { s.deck[i], s.deck[j] = s.deck[j], s.deck[i] })
 	}
 	kind := s.deck[0]
-	// Killing the only holder of the state, again and again, would keep the job at its last checkpoint for ever.
+	// Striking the only holder of the state while another could start without it would keep the job at its last checkpoint.
 	alone := min(len(s.processes), s.Spec.Workers.Max, s.Spec.Shards) <= 1
 	switch {
-	case kind != Kill:
+	case !alone && (len(victims) == 1 || s.step == s.ring.Step):
+		return // another worker is on its way into the ring
 	case alone, s.NoRespawn && len(s.processes) <= s.Spec.Workers.Min:
 		kind = Freeze
-	case len(victims) == 1 || s.step == s.ring.Step:
-		return // another worker is on its way into the ring
 	}
 	s.deck, s.chaosDue = s.deck[1:], false
 	s.stop(victims[rand.N(len(victims))], kind, s.step)

@@ -145,6 +145,17 @@ func (s *supervisor) fail(err error) {
 func (s *supervisor) interrupt(cause error) {
 	s.interrupted = cause
 	s.after(stopLimit, func() { s.stopped(fmt.Sprintf("no checkpoint could be taken in %s", stopLimit)) })
+	s.pause()
+}
+
+// pause first waits for a worker that a fault has frozen, which may hold the only state.
+func (s *supervisor) pause() {
+	for p := range s.processes {
+		if p.frozen {
+			s.after(memberPoll, s.pause)
+			return
+		}
+	}
 	// It fails only if the job has ended, and then that news is on its way.
 	if status, err := s.cluster.client.Pause(s.ctx, s.Spec.Name); err == nil && status.State == "paused" {
 		s.stopped(fmt.Sprintf("step %d is saved", status.Checkpoint.GetStep()))
