@@ -2,12 +2,14 @@ package vector
 
 import "math"
 
-// A Value is a float32, an Int an int32 and a Mask a condition, each for one element.
-type (
-	Value struct{ node *Node }
-	Int   struct{ node *Node }
-	Mask  struct{ node *Node }
-)
+// Value is a float32 for one element.
+type Value struct{ node *Node }
+
+// Int is an int32 for one element.
+type Int struct{ node *Node }
+
+// Mask is a condition on one element.
+type Mask struct{ node *Node }
 
 // Node is one operation in a kernel's graph.
 type Node struct {
