@@ -28,6 +28,9 @@ const (
 
 var errReaderLeft = errors.New("the receiver closed the link")
 
+// waking is what one end sends to wake the other.
+var waking = []byte{0}
+
 // prefix starts the memory. A circular buffer follows it.
 type prefix struct {
 	writer, reader end
@@ -68,7 +71,7 @@ func newConn(socket *net.UnixConn, memory []byte, writes bool) *Conn {
 	}
 	raw, _ := socket.SyscallConn() // fails only for a socket that was never open
 	// If this fails, the other end is gone or has bytes enough to wake it.
-	send := func(fd uintptr) { _, _ = unix.Write(int(fd), []byte{0}) }
+	send := func(fd uintptr) { _, _ = unix.Write(int(fd), waking) }
 	c.wake = func() { _ = raw.Control(send) }
 	return c
 }
