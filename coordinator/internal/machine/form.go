@@ -14,11 +14,17 @@ import (
 )
 
 // gatherTime is how long a job's first ring waits for the next worker to get ready.
-const gatherTime = 2 * time.Second
+// Local workers are sure to come, however busy the machine is.
+func (m *Machine) gatherTime() time.Duration {
+	if m.config.LocalWorkers > 0 {
+		return 10 * time.Second
+	}
+	return 2 * time.Second
+}
 
 // gather makes a job wait briefly for workers on their way, so that it starts with one ring and not one for each.
 func (m *Machine) gather(j *run, reason string) {
-	j.stage, j.reason, j.gatherUntil, j.checkpointed = gathering, reason, m.now+gatherTime, m.now
+	j.stage, j.reason, j.gatherUntil, j.checkpointed = gathering, reason, m.now+m.gatherTime(), m.now
 	j.waitingFor, j.progressAt = "", time.Time{}
 	m.unsettled = true
 }

@@ -182,7 +182,7 @@ func (m *Machine) stands(w *member) {
 	case w.in(pb.Standing_HALTED) && j.seats(w):
 		m.halted(j, w)
 	case w.in(pb.Standing_HALTED):
-		j.gatherUntil = m.now + gatherTime
+		j.gatherUntil = m.now + m.gatherTime()
 	}
 }
 
