@@ -10,7 +10,6 @@ import (
 
 	"github.com/lockstep/lockstep/checkpoint"
 	"github.com/lockstep/lockstep/coordinator"
-	"github.com/lockstep/lockstep/coordinator/etcd"
 	"github.com/lockstep/lockstep/internal/home"
 	"github.com/lockstep/lockstep/internal/logs"
 	"github.com/lockstep/lockstep/internal/rpc"
@@ -21,7 +20,7 @@ func serveCommand() *cobra.Command {
 		token              tokenFlags
 		config             coordinator.Config
 		listen, dir, store string
-		etcdURLs           []string
+		etcd               ledgerFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -42,7 +41,7 @@ func serveCommand() *cobra.Command {
 			}
 			defer func() { _ = listener.Close() }()
 
-			ledger, closeLedger, err := openLedger(etcdURLs, dir, config.Log)
+			ledger, closeLedger, err := etcd.open(dir, config.Log)
 			if err != nil {
 				return err
 			}
@@ -66,27 +65,9 @@ func serveCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.StringVar(&listen, "listen", defaultAddress, "the `address` for workers and clients; 0.0.0.0:"+rpc.DefaultPort+" lets other machines in, over TLS")
 	flags.StringVar(&dir, "dir", "", "the `folder` for the embedded etcd, the token and the store (default ~/.lockstep)")
-	flags.StringSliceVar(&etcdURLs, "etcd", nil, "use the etcd cluster at these `URLs`, and not an embedded one")
-	flags.StringVar(&store, "store", "", "the folder or `URL` for checkpoints and submitted data (default DIR/checkpoints)")
+	etcd.add(flags)
+	flags.StringVar(&store, "store", "", "the folder or s3:// `URL` for checkpoints and submitted data (default DIR/checkpoints)")
 	addDeadAfter(flags, &config.DeadAfter)
 	token.add(flags)
 	return cmd
-}
-
-// openLedger connects to an outside etcd, or claims dir and embeds one there.
-func openLedger(urls []string, dir string, log *zap.Logger) (*etcd.Ledger, func(), error) {
-	if len(urls) > 0 {
-		ledger, err := etcd.Dial(urls)
-		return ledger, ledger.Close, err
-	}
-	unlock, err := home.Lock(dir)
-	if err != nil {
-		return nil, nil, err
-	}
-	ledger, err := etcd.Embed(filepath.Join(dir, home.Etcd), log)
-	if err != nil {
-		unlock()
-		return nil, nil, err
-	}
-	return ledger, func() { ledger.Close(); unlock() }, nil
 }

@@ -48,6 +48,8 @@ type Config struct {
 	// DeadAfter is the silence after which a worker is evicted.
 	DeadAfter time.Duration
 	Log       *zap.Logger
+	// HTTP, if set, serves the dashboard and the metrics. Serve closes it.
+	HTTP net.Listener
 
 	// Local, if set, makes this the coordinator of one job on one machine.
 	Local *Local
@@ -87,6 +89,7 @@ type server struct {
 	pb.UnimplementedCoordinatorServer
 	Config
 	key     *trust.Key
+	port    *trust.Port
 	address string
 	// term is nil while this coordinator stands by.
 	term atomic.Pointer[term]
@@ -106,7 +109,7 @@ func Serve(ctx context.Context, l net.Listener, config Config) error {
 	}
 	defer func() { _ = port.Close() }()
 
-	s := &server{Config: config, key: key, address: l.Addr().String()}
+	s := &server{Config: config, key: key, port: port, address: l.Addr().String()}
 	service := grpc.NewServer(
 		grpc.StaticStreamWindowSize(rpc.Window), grpc.StaticConnWindowSize(rpc.Window), grpc.WaitForHandlers(true),
 		grpc.ForceServerCodecV2(rpc.Codec), grpc.ReadBufferSize(rpc.Buffer),
@@ -114,6 +117,9 @@ func Serve(ctx context.Context, l net.Listener, config Config) error {
 	pb.RegisterCoordinatorServer(service, s)
 	go func() { _ = service.Serve(port.Channel(rpc.Channel)) }()
 	defer service.Stop()
+	if config.HTTP != nil {
+		defer s.serveHTTP()()
+	}
 
 	for ctx.Err() == nil {
 		leadership, err := config.Ledger.Campaign(ctx, s.address)

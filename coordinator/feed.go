@@ -5,6 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/lockstep/lockstep/coordinator/internal/machine"
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
 )
@@ -26,11 +29,44 @@ type feed struct {
 	grown chan struct{}
 }
 
-func (t *term) feed(job string) *feed {
-	if t.feeds[job] == nil {
-		t.feeds[job] = &feed{id: rand.Text(), grown: make(chan struct{})}
+// feeds holds the feed of each job for one term.
+type feeds struct {
+	log   *zap.Logger
+	byJob map[string]*feed
+}
+
+func (*server) newFeeds(t *term) *feeds { return &feeds{log: t.log, byJob: map[string]*feed{}} }
+
+func (fs *feeds) of(job string) *feed {
+	if fs.byJob[job] == nil {
+		fs.byJob[job] = &feed{id: rand.Text(), grown: make(chan struct{})}
 	}
-	return t.feeds[job]
+	return fs.byJob[job]
+}
+
+// publish passes on the events among the effects.
+func (fs *feeds) publish(effects machine.Effects) {
+	for _, job := range effects.Begun {
+		fs.of(job).restart()
+	}
+	for _, e := range effects.Events {
+		event := &pb.Event{Time: timestamppb.Now(), Kind: e.Event.Kind}
+		fs.logEvent(e.Job, event)
+		fs.of(e.Job).add(event)
+	}
+}
+
+func (fs *feeds) logEvent(job string, event *pb.Event) {
+	level := zap.InfoLevel
+	switch event.Kind.(type) {
+	case *pb.Event_Progress, *pb.Event_Eval:
+		level = zap.DebugLevel
+	case *pb.Event_Warning, *pb.Event_Failed:
+		level = zap.WarnLevel
+	}
+	if entry := fs.log.Check(level, event.Name()); entry != nil {
+		entry.Write(zap.String("job", job), zap.Any("event", pb.Plain(event.Body())))
+	}
 }
 
 func (f *feed) restart() {
@@ -69,7 +105,7 @@ func (s *server) Watch(request *pb.WatchRequest, stream pb.Coordinator_WatchServ
 			if err := m.Has(request.Job); err != nil {
 				return err
 			}
-			f := t.feed(request.Job)
+			f := t.feeds.of(request.Job)
 			unseen, grown = f.after(id, sequence), f.grown
 			id, sequence = f.id, f.next
 			return nil

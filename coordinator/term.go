@@ -9,7 +9,6 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/lockstep/lockstep/coordinator/internal/machine"
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
@@ -27,7 +26,7 @@ type term struct {
 	mu       slowLock
 	machine  *machine.Machine
 	sessions map[string]*session
-	feeds    map[string]*feed
+	feeds    *feeds
 	// unsure is set when the machine may be ahead of etcd.
 	unsure bool
 }
@@ -47,7 +46,7 @@ type unreadableRecords struct{ error }
 // lead serves one term, and returns why it ended.
 func (s *server) lead(ctx context.Context, leadership Leadership) error {
 	defer leadership.Resign()
-	t := &term{leadership: leadership, log: s.Log, mu: newSlowLock(), sessions: map[string]*session{}, feeds: map[string]*feed{}}
+	t := &term{leadership: leadership, log: s.Log, mu: newSlowLock(), sessions: map[string]*session{}}
 	t.ctx, t.end = context.WithCancelCause(ctx)
 	defer t.end(nil)
 	go func() {
@@ -70,9 +69,11 @@ func (s *server) lead(ctx context.Context, leadership Leadership) error {
 	if t.machine, err = machine.New(config, records); err != nil {
 		return unreadableRecords{err}
 	}
+	t.feeds = s.newFeeds(t)
 	t.sweeper = &sweeper{term: t, store: s.Store, mu: newSlowLock(), uploading: map[string]int{}}
 	if t.apply(first) == nil {
 		s.term.Store(t)
+		defer s.port.Announce(pb.Coordinator_ServiceDesc.ServiceName)()
 		s.Log.Info("leading", zap.String("address", s.address))
 	}
 
@@ -117,14 +118,7 @@ func (t *term) applyLocked(ev machine.Event) error {
 			s.close(e.Reason)
 		}
 	}
-	for _, job := range effects.Begun {
-		t.feed(job).restart()
-	}
-	for _, e := range effects.Events {
-		event := &pb.Event{Time: timestamppb.Now(), Kind: e.Event.Kind}
-		t.logEvent(e.Job, event)
-		t.feed(e.Job).add(event)
-	}
+	t.feeds.publish(effects)
 	return refusal
 }
 
@@ -143,19 +137,6 @@ func (t *term) commit(writes map[string]proto.Message) error {
 		}
 	}
 	return t.leadership.Commit(t.ctx, records)
-}
-
-func (t *term) logEvent(job string, event *pb.Event) {
-	level := zap.InfoLevel
-	switch event.Kind.(type) {
-	case *pb.Event_Progress, *pb.Event_Eval:
-		level = zap.DebugLevel
-	case *pb.Event_Warning, *pb.Event_Failed:
-		level = zap.WarnLevel
-	}
-	if entry := t.log.Check(level, event.Name()); entry != nil {
-		entry.Write(zap.String("job", job), zap.Any("event", pb.Plain(event.Body())))
-	}
 }
 
 // read lets fn look at the machine.

@@ -16,6 +16,8 @@ type Settings struct {
 	Name       string     `json:"name"`
 	Workers    Workers    `json:"workers"`
 	Checkpoint Checkpoint `json:"checkpoint"`
+	// Priority orders the jobs of a cluster: a higher one takes workers from a lower.
+	Priority int `json:"priority" range:"[-1000,1000]"`
 	Training
 }
 

@@ -39,6 +39,8 @@ type Spec struct {
 	StepsPerEpoch int64 `json:"steps_per_epoch" range:"[1,1e15]"`
 	// Paced says that the schedule's rates depend on Steps.
 	Paced bool `json:"paced"`
+	// Probe, in a checkpoint's spec, names the outside arithmetic that the run has used, if any.
+	Probe string `json:"probe,omitempty"`
 
 	source *node // the job file, for errors; nil once the spec has been sent
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"google.golang.org/grpc/health"
 )
 
 const (
@@ -29,6 +31,8 @@ type Port struct {
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
 
+	health *health.Server
+
 	mu      sync.Mutex
 	pending []*net.Conn // oldest first; pointers, because a net.Conn need not be comparable
 }
@@ -39,7 +43,7 @@ func (k *Key) Serve(l net.Listener, channels ...string) (*Port, error) {
 		_ = l.Close()
 		return nil, fmt.Errorf("listening on %s: %w", l.Addr(), ErrShortToken)
 	}
-	p := &Port{key: k, config: k.config(channels...), listener: l, channels: map[string]*channel{}}
+	p := &Port{key: k, config: k.config(channels...), listener: l, channels: map[string]*channel{}, health: health.NewServer()}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	for _, name := range channels {
 		c := &channel{address: l.Addr(), conns: make(chan net.Conn)}

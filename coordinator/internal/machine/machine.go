@@ -41,6 +41,8 @@ type Effects struct {
 	// Begun lists the jobs whose feeds of events start afresh.
 	Begun  []string
 	Events []JobEvent
+	// Deleted lists the jobs whose feeds end, with their files.
+	Deleted []string
 }
 
 // Addressed is an order for one member.

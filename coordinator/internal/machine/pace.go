@@ -78,7 +78,7 @@ func (j *run) times() (times []*pb.Times) {
 		if p == nil || j.stage != training {
 			return nil
 		}
-		times = append(times, &pb.Times{Step: p.Step, Seconds: p.Seconds, BusySeconds: p.BusySeconds})
+		times = append(times, &pb.Times{Step: p.Step, Seconds: p.Seconds, BusySeconds: p.BusySeconds, NetworkSeconds: p.NetworkSeconds})
 	}
 	return times
 }

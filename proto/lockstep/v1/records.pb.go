@@ -199,10 +199,12 @@ type JobRecord struct {
 	// Oldest first.
 	Checkpoints []*Checkpoint `protobuf:"bytes,10,rep,name=checkpoints,proto3" json:"checkpoints,omitempty"`
 	// Rollbacks since the newest checkpoint.
-	Rollbacks     int32   `protobuf:"varint,11,opt,name=rollbacks,proto3" json:"rollbacks,omitempty"`
-	Tally         *Tally  `protobuf:"bytes,12,opt,name=tally,proto3" json:"tally,omitempty"`
-	Result        *Result `protobuf:"bytes,13,opt,name=result,proto3" json:"result,omitempty"`
-	Error         string  `protobuf:"bytes,14,opt,name=error,proto3" json:"error,omitempty"`
+	Rollbacks int32   `protobuf:"varint,11,opt,name=rollbacks,proto3" json:"rollbacks,omitempty"`
+	Tally     *Tally  `protobuf:"bytes,12,opt,name=tally,proto3" json:"tally,omitempty"`
+	Result    *Result `protobuf:"bytes,13,opt,name=result,proto3" json:"result,omitempty"`
+	Error     string  `protobuf:"bytes,14,opt,name=error,proto3" json:"error,omitempty"`
+	// The Standing.probe of the first worker to prepare it, which all others must match.
+	Probe         string `protobuf:"bytes,15,opt,name=probe,proto3" json:"probe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -331,6 +333,13 @@ func (x *JobRecord) GetResult() *Result {
 func (x *JobRecord) GetError() string {
 	if x != nil {
 		return x.Error
+	}
+	return ""
+}
+
+func (x *JobRecord) GetProbe() string {
+	if x != nil {
+		return x.Probe
 	}
 	return ""
 }
@@ -808,7 +817,7 @@ const file_lockstep_v1_records_proto_rawDesc = "" +
 	"\n" +
 	"optimizers\x18\a \x03(\tR\n" +
 	"optimizers\x12\x16\n" +
-	"\x06models\x18\b \x03(\tR\x06models\"\xbc\x04\n" +
+	"\x06models\x18\b \x03(\tR\x06models\"\xd2\x04\n" +
 	"\tJobRecord\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -824,7 +833,8 @@ const file_lockstep_v1_records_proto_rawDesc = "" +
 	"\trollbacks\x18\v \x01(\x05R\trollbacks\x12(\n" +
 	"\x05tally\x18\f \x01(\v2\x12.lockstep.v1.TallyR\x05tally\x12+\n" +
 	"\x06result\x18\r \x01(\v2\x13.lockstep.v1.ResultR\x06result\x12\x14\n" +
-	"\x05error\x18\x0e \x01(\tR\x05error\"D\n" +
+	"\x05error\x18\x0e \x01(\tR\x05error\x12\x14\n" +
+	"\x05probe\x18\x0f \x01(\tR\x05probe\"D\n" +
 	"\x05Phase\x12\n" +
 	"\n" +
 	"\x06ACTIVE\x10\x00\x12\n" +

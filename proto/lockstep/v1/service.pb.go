@@ -558,9 +558,11 @@ type Times struct {
 	// Since the ring began to train, evaluation aside.
 	Seconds float64 `protobuf:"fixed64,2,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	// The part of it not spent waiting for other members.
-	BusySeconds   float64 `protobuf:"fixed64,3,opt,name=busy_seconds,json=busySeconds,proto3" json:"busy_seconds,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	BusySeconds float64 `protobuf:"fixed64,3,opt,name=busy_seconds,json=busySeconds,proto3" json:"busy_seconds,omitempty"`
+	// The part of the waiting in which bytes were on their way, and no member was late.
+	NetworkSeconds float64 `protobuf:"fixed64,4,opt,name=network_seconds,json=networkSeconds,proto3" json:"network_seconds,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Times) Reset() {
@@ -610,6 +612,13 @@ func (x *Times) GetSeconds() float64 {
 func (x *Times) GetBusySeconds() float64 {
 	if x != nil {
 		return x.BusySeconds
+	}
+	return 0
+}
+
+func (x *Times) GetNetworkSeconds() float64 {
+	if x != nil {
+		return x.NetworkSeconds
 	}
 	return 0
 }
@@ -1163,11 +1172,12 @@ const file_lockstep_v1_service_proto_rawDesc = "" +
 	"checkpoint\x12+\n" +
 	"\x06result\x18\f \x01(\v2\x13.lockstep.v1.ResultR\x06result\x12\x14\n" +
 	"\x05notes\x18\r \x03(\tR\x05notes\x12(\n" +
-	"\x05times\x18\x0e \x03(\v2\x12.lockstep.v1.TimesR\x05times\"X\n" +
+	"\x05times\x18\x0e \x03(\v2\x12.lockstep.v1.TimesR\x05times\"\x81\x01\n" +
 	"\x05Times\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x18\n" +
 	"\aseconds\x18\x02 \x01(\x01R\aseconds\x12!\n" +
-	"\fbusy_seconds\x18\x03 \x01(\x01R\vbusySeconds\"\xa0\x01\n" +
+	"\fbusy_seconds\x18\x03 \x01(\x01R\vbusySeconds\x12'\n" +
+	"\x0fnetwork_seconds\x18\x04 \x01(\x01R\x0enetworkSeconds\"\xa0\x01\n" +
 	"\fMemberStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x10\n" +

@@ -317,7 +317,9 @@ type Standing struct {
 	Leaving bool `protobuf:"varint,9,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	// The Prepare and Form orders that it has had on this stream, so that the
 	// leader can ignore a Standing that crossed one.
-	Orders        int64 `protobuf:"varint,10,opt,name=orders,proto3" json:"orders,omitempty"`
+	Orders int64 `protobuf:"varint,10,opt,name=orders,proto3" json:"orders,omitempty"`
+	// What the prepared job's arithmetic depends on and gives here, if its model computes outside Lockstep.
+	Probe         string `protobuf:"bytes,11,opt,name=probe,proto3" json:"probe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -435,6 +437,13 @@ func (x *Standing) GetOrders() int64 {
 		return x.Orders
 	}
 	return 0
+}
+
+func (x *Standing) GetProbe() string {
+	if x != nil {
+		return x.Probe
+	}
+	return ""
 }
 
 type isStanding_Cause interface {
@@ -671,9 +680,11 @@ type Progress struct {
 	// The part of it not spent waiting for other members.
 	BusySeconds float64 `protobuf:"fixed64,7,opt,name=busy_seconds,json=busySeconds,proto3" json:"busy_seconds,omitempty"`
 	// The points since the last Progress.
-	Curve         []*Point `protobuf:"bytes,8,rep,name=curve,proto3" json:"curve,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Curve []*Point `protobuf:"bytes,8,rep,name=curve,proto3" json:"curve,omitempty"`
+	// The part of the waiting in which bytes were on their way, and no member was late.
+	NetworkSeconds float64 `protobuf:"fixed64,9,opt,name=network_seconds,json=networkSeconds,proto3" json:"network_seconds,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Progress) Reset() {
@@ -760,6 +771,13 @@ func (x *Progress) GetCurve() []*Point {
 		return x.Curve
 	}
 	return nil
+}
+
+func (x *Progress) GetNetworkSeconds() float64 {
+	if x != nil {
+		return x.NetworkSeconds
+	}
+	return 0
 }
 
 // Point is one of a few hundred that make up a job's loss curve.
@@ -1332,7 +1350,7 @@ const file_lockstep_v1_session_proto_rawDesc = "" +
 	"\bnumerics\x18\x02 \x01(\rR\bnumerics\x12\x14\n" +
 	"\x05probe\x18\x03 \x01(\tR\x05probe\x121\n" +
 	"\x06member\x18\x04 \x01(\v2\x19.lockstep.v1.MemberRecordR\x06member\x121\n" +
-	"\bstanding\x18\x05 \x01(\v2\x15.lockstep.v1.StandingR\bstanding\"\xca\x03\n" +
+	"\bstanding\x18\x05 \x01(\v2\x15.lockstep.v1.StandingR\bstanding\"\xe0\x03\n" +
 	"\bStanding\x121\n" +
 	"\x05stage\x18\x01 \x01(\x0e2\x1b.lockstep.v1.Standing.StageR\x05stage\x12\x16\n" +
 	"\x06ticket\x18\x02 \x01(\tR\x06ticket\x12\x1e\n" +
@@ -1346,7 +1364,8 @@ const file_lockstep_v1_session_proto_rawDesc = "" +
 	"\adamaged\x18\b \x01(\tH\x00R\adamaged\x12\x18\n" +
 	"\aleaving\x18\t \x01(\bR\aleaving\x12\x16\n" +
 	"\x06orders\x18\n" +
-	" \x01(\x03R\x06orders\"R\n" +
+	" \x01(\x03R\x06orders\x12\x14\n" +
+	"\x05probe\x18\v \x01(\tR\x05probe\"R\n" +
 	"\x05Stage\x12\b\n" +
 	"\x04IDLE\x10\x00\x12\r\n" +
 	"\tPREPARING\x10\x01\x12\t\n" +
@@ -1372,7 +1391,7 @@ const file_lockstep_v1_session_proto_rawDesc = "" +
 	"BrokenLink\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error\"\xf8\x01\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\xa1\x02\n" +
 	"\bProgress\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
@@ -1383,7 +1402,8 @@ const file_lockstep_v1_session_proto_rawDesc = "" +
 	"\rstart_samples\x18\x05 \x01(\x03R\fstartSamples\x12\x18\n" +
 	"\aseconds\x18\x06 \x01(\x01R\aseconds\x12!\n" +
 	"\fbusy_seconds\x18\a \x01(\x01R\vbusySeconds\x12(\n" +
-	"\x05curve\x18\b \x03(\v2\x12.lockstep.v1.PointR\x05curve\"c\n" +
+	"\x05curve\x18\b \x03(\v2\x12.lockstep.v1.PointR\x05curve\x12'\n" +
+	"\x0fnetwork_seconds\x18\t \x01(\x01R\x0enetworkSeconds\"c\n" +
 	"\x05Point\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x18\n" +
 	"\asamples\x18\x02 \x01(\x03R\asamples\x12\x12\n" +
