@@ -35,6 +35,9 @@ func (m *Machine) expectsMore(j *run, ready int) bool {
 		if w.absent || w.wanted == j && (w.job != j || !w.in(pb.Standing_HALTED)) {
 			return true
 		}
+		if w.unfit[j.Ticket] != "" {
+			ready++
+		}
 	}
 	return ready < m.config.LocalWorkers
 }
@@ -231,7 +234,7 @@ func (m *Machine) wait(j *run, step int64, usable []*member) {
 			benched++
 		}
 	}
-	if unfit != "" && coming == 0 && j.Tally.FirstStep == nil {
+	if unfit != "" && coming == 0 && (j.Tally.FirstStep == nil || m.config.LocalWorkers > 0) {
 		m.fail(j, "no worker can prepare the job: "+unfit)
 		return
 	}

@@ -135,6 +135,14 @@ func (j *run) inherit(old *run, found job.Saved) error {
 			earlier = old.spec
 		}
 	}
+	if len(j.Checkpoints) > 0 {
+		if found.Spec != nil {
+			j.Probe = found.Spec.Probe
+		}
+		if old != nil {
+			j.Probe = cmp.Or(old.Probe, j.Probe)
+		}
+	}
 	if earlier == nil {
 		return nil
 	}

@@ -174,16 +174,33 @@ func (m *Machine) stands(w *member) {
 	switch {
 	case j == nil:
 	case w.in(pb.Standing_UNFIT):
-		if w.unfit == nil {
-			w.unfit = map[string]string{}
-		}
-		w.unfit[j.Ticket] = w.standing.GetError()
-		m.warn(j, fmt.Sprintf("worker %s cannot prepare the job: %s", w.Id, w.standing.GetError()))
+		m.disqualify(j, w, w.standing.GetError())
+	case !m.matchProbe(j, w.standing.Probe):
+		m.disqualify(j, w, fmt.Sprintf("its arithmetic is %q, and the job's is %q, so their bits would differ: "+
+			"use a worker with the job's software and kind of processor, or start over with --fresh", w.standing.Probe, j.Probe))
 	case w.in(pb.Standing_HALTED) && j.seats(w):
 		m.halted(j, w)
 	case w.in(pb.Standing_HALTED):
 		j.gatherUntil = m.now + m.gatherTime()
 	}
+}
+
+// matchProbe reports whether a worker's outside arithmetic is the job's, which the first to report one decides.
+func (m *Machine) matchProbe(j *run, probe string) bool {
+	if j.Probe == "" && probe != "" && j.active() {
+		j.Probe = probe
+		m.saveJob(j)
+	}
+	return probe == "" || probe == j.Probe
+}
+
+// disqualify keeps a job from a member that cannot prepare it.
+func (m *Machine) disqualify(j *run, w *member, cause string) {
+	if w.unfit == nil {
+		w.unfit = map[string]string{}
+	}
+	w.unfit[j.Ticket] = cause
+	m.warn(j, fmt.Sprintf("worker %s cannot prepare the job: %s", w.Id, cause))
 }
 
 // StreamClosed means that a member is dead.

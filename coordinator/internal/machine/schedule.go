@@ -12,6 +12,8 @@ func (w *member) lacks(j *run) string {
 	switch {
 	case j.spec.OptimizerName() != "" && !slices.Contains(w.Optimizers, j.spec.OptimizerName()):
 		return fmt.Sprintf("it lacks the optimizer %q", j.spec.OptimizerName())
+	case j.spec.ModelName() == "torch" && !slices.Contains(w.Models, "torch"):
+		return `it lacks the model "torch": start it with --python`
 	case !slices.Contains(w.Models, j.spec.ModelName()):
 		return fmt.Sprintf("it lacks the model %q", j.spec.ModelName())
 	}

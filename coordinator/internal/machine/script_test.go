@@ -22,7 +22,7 @@ import (
 
 // TestScripts runs the files in testdata; -rewrite records their output. Each line of input is one event:
 //
-//	submit, pause, resume           the user's, on a job of 100 steps and 4 shards, in lineage L
+//	submit, pause, resume, cancel   the user's, on a job of 100 steps and 4 shards, in lineage L
 //	join W [STANDING]               a new stream
 //	stand W STANDING                a report on it
 //	vote W step=N digest=D
@@ -31,7 +31,7 @@ import (
 //	tick seconds=N
 //	failover                        a new machine, from the records saved so far
 //
-// A standing is training, halted, paused or finished, with step, digest, lineage and generation if it has them.
+// A standing is training, halted, paused or finished, with step, digest, lineage, generation and probe if it has them.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		s := &script{T: t, records: map[string][]byte{}, orders: map[string]int64{}, generations: map[string]int64{}}
@@ -58,6 +58,7 @@ type script struct {
 	*testing.T
 	machine *machine.Machine
 	records map[string][]byte
+	ticket  string
 	// orders and generations hold what each worker has been sent.
 	orders, generations map[string]int64
 	out                 strings.Builder
@@ -97,8 +98,9 @@ func (s *script) run(d *datadriven.TestData) {
 		spec, err := job.Unmarshal(fmt.Appendf(nil,
 			`{"format": 1, "name": "job", "model": {"name": "m"}, "data": "%064d", "steps": 100, "steps_per_epoch": 10, "shards": 4, "workers": {"max": 4}}`, 0))
 		s.must(err)
-		s.apply(machine.Submitted{Request: &pb.SubmitRequest{Ticket: ticket}, Spec: spec})
-	case "pause", "resume":
+		s.ticket = replica.Lineage
+		s.apply(machine.Submitted{Request: &pb.SubmitRequest{Ticket: s.ticket}, Spec: spec})
+	case "pause", "resume", "cancel":
 		s.apply(machine.Steered{Request: &pb.SteerRequest{Job: "job", Action: pb.SteerRequest_Action(pb.SteerRequest_Action_value[strings.ToUpper(d.Cmd)])}})
 	case "join":
 		s.orders[who] = 0
@@ -133,8 +135,9 @@ func (s *script) run(d *datadriven.TestData) {
 }
 
 func (s *script) standing(d *datadriven.TestData, who string, replica *pb.Replica) *pb.Standing {
-	standing := &pb.Standing{Ticket: ticket, Generation: s.generations[who], Orders: s.orders[who], Stage: pb.Standing_HALTED}
+	standing := &pb.Standing{Ticket: s.ticket, Generation: s.generations[who], Orders: s.orders[who], Stage: pb.Standing_HALTED}
 	s.optional(d, "generation", &standing.Generation)
+	s.optional(d, "probe", &standing.Probe)
 	if replica.Digest != "" {
 		standing.Holding = replica
 	}
@@ -164,7 +167,7 @@ func (s *script) apply(ev machine.Event) {
 		s.say("evict %s: %s", e.Member, e.Reason)
 	}
 	for _, e := range effects.Events {
-		s.say("%s", strings.TrimSpace("announce "+e.Event.Name()+" "+cmp.Or(e.Event.GetWarning().GetMessage(), e.Event.GetWaiting().GetReason(), e.Event.GetRing().GetReason())))
+		s.say("%s", strings.TrimSpace("announce "+e.Event.Name()+" "+cmp.Or(e.Event.GetFailed().GetError(), e.Event.GetWarning().GetMessage(), e.Event.GetWaiting().GetReason(), e.Event.GetRing().GetReason())))
 	}
 	if refusal != nil {
 		s.say("refuse: %s", status.Convert(refusal).Message())
@@ -184,6 +187,9 @@ func (s *script) write(key string, record proto.Message) {
 		line := fmt.Sprintf("save job %s lineage=%s", strings.ToLower(r.Phase.String()), r.Lineage)
 		for _, c := range r.Checkpoints {
 			line += fmt.Sprintf(" checkpoint=%d", c.Step)
+		}
+		if r.Probe != "" {
+			line += " probe=" + r.Probe
 		}
 		if r.PauseAt != nil {
 			line += " pause"
