@@ -31,7 +31,8 @@ type Port struct {
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
 
-	health *health.Server
+	health   *health.Server
+	checkers *channel
 
 	mu      sync.Mutex
 	pending []*net.Conn // oldest first; pointers, because a net.Conn need not be comparable
@@ -46,10 +47,10 @@ func (k *Key) Serve(l net.Listener, channels ...string) (*Port, error) {
 	p := &Port{key: k, config: k.config(channels...), listener: l, channels: map[string]*channel{}, health: health.NewServer()}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	for _, name := range channels {
-		c := &channel{address: l.Addr(), conns: make(chan net.Conn)}
-		c.ctx, c.cancel = context.WithCancel(p.ctx)
-		p.channels[name] = c
+		p.channels[name] = p.newChannel()
 	}
+	p.checkers = p.newChannel()
+	p.running.Go(p.serveHealth)
 	p.running.Go(p.accept)
 	return p, nil
 }
@@ -113,24 +114,39 @@ func (p *Port) removePending(bare *net.Conn) {
 	p.pending = slices.DeleteFunc(p.pending, func(c *net.Conn) bool { return c == bare })
 }
 
-func (p *Port) admit(bare *net.Conn) {
-	stop := context.AfterFunc(p.ctx, func() { _ = (*bare).Close() })
-	conn, name, err := p.greet(*bare)
-	stop()
-	p.removePending(bare)
-	if err != nil || !p.channels[name].deliver(conn) {
+func (p *Port) closePending() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, bare := range p.pending {
 		_ = (*bare).Close()
 	}
 }
 
-func (p *Port) greet(bare net.Conn) (conn net.Conn, channel string, err error) {
-	defer limitHandshake(bare)()
-	server := tls.Server(bare, p.config)
-	if channel, err = p.key.handshake(server); err != nil {
-		return nil, "", err
+func (p *Port) admit(bare *net.Conn) {
+	stop := context.AfterFunc(p.ctx, func() { _ = (*bare).Close() })
+	conn, to, err := p.greet(*bare)
+	stop()
+	// A health checker proves nothing, so it goes on counting as pending.
+	if to != p.checkers {
+		p.removePending(bare)
 	}
-	conn, err = settleAsServer(server)
-	return conn, channel, err
+	if err != nil || !to.deliver(conn) {
+		_ = (*bare).Close()
+	}
+}
+
+func (p *Port) greet(bare net.Conn) (net.Conn, *channel, error) {
+	defer limitHandshake(bare)()
+	if isPlainGRPC(bare) {
+		return bare, p.checkers, nil
+	}
+	server := tls.Server(bare, p.config)
+	name, err := p.key.handshake(server)
+	if err != nil {
+		return nil, nil, err
+	}
+	conn, err := settleAsServer(server)
+	return conn, p.channels[name], err
 }
 
 // channel is the net.Listener of one channel.
@@ -139,6 +155,12 @@ type channel struct {
 	conns   chan net.Conn
 	ctx     context.Context
 	cancel  context.CancelFunc
+}
+
+func (p *Port) newChannel() *channel {
+	c := &channel{address: p.Addr(), conns: make(chan net.Conn)}
+	c.ctx, c.cancel = context.WithCancel(p.ctx)
+	return c
 }
 
 func (c *channel) deliver(conn net.Conn) bool {
