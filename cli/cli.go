@@ -16,10 +16,12 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"go.uber.org/zap"
 
 	"github.com/lockstep/lockstep/allreduce"
 	"github.com/lockstep/lockstep/client"
 	"github.com/lockstep/lockstep/internal/kernel"
+	"github.com/lockstep/lockstep/internal/logs"
 	"github.com/lockstep/lockstep/local"
 )
 
@@ -49,17 +51,7 @@ func execute(root *cobra.Command) int {
 	context.AfterFunc(ctx, stop)
 	go reportVitals()
 
-	root.SilenceErrors, root.SilenceUsage = true, true
-	if build, ok := debug.ReadBuildInfo(); ok {
-		root.Version = build.Main.Version
-	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
-	})
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		return errors.Join(flagsFromEnvironment(cmd.Flags()), kernel.Check(), allreduce.CheckEnvironment())
-	}
-	err := root.ExecuteContext(ctx)
+	err := asProgram(root).ExecuteContext(ctx)
 	if err == nil {
 		return 0
 	}
@@ -72,8 +64,28 @@ func execute(root *cobra.Command) int {
 	case ctx.Err() != nil:
 		err, status = local.ErrInterrupted, exitInterrupted
 	}
-	fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name(), inert(err.Error()))
+	if logs.IsJSON() {
+		logs.New(os.Stderr, zap.InfoLevel).Error(err.Error())
+	} else {
+		say(os.Stderr, "%s: %s", root.Name(), err)
+	}
 	return status
+}
+
+// asProgram adds what coord and worker have in common.
+func asProgram(root *cobra.Command) *cobra.Command {
+	root.SilenceErrors, root.SilenceUsage = true, true
+	build, _ := debug.ReadBuildInfo()
+	root.Version = version(build)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.PersistentFlags().Var(logs.Format{}, "log-format", "the `format` of log lines: text or json")
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		return errors.Join(flagsFromEnvironment(cmd.Flags()), kernel.Check(), allreduce.CheckEnvironment())
+	}
+	addCompletions(root)
+	return root
 }
 
 // flagsFromEnvironment gives each flag that was not given the value of its
