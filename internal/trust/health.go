@@ -7,7 +7,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
@@ -23,13 +22,6 @@ const (
 	maxCheckerTime = time.Minute
 )
 
-// checks is gRPC's health service without Watch, which would keep every name that a stranger asks about.
-type checks struct{ *health.Server }
-
-func (checks) Watch(*healthpb.HealthCheckRequest, healthpb.Health_WatchServer) error {
-	return status.Error(codes.Unimplemented, "call Check")
-}
-
 // serveHealth answers the callers of p.checkers until the port closes.
 func (p *Port) serveHealth() {
 	server := grpc.NewServer(
@@ -39,7 +31,7 @@ func (p *Port) serveHealth() {
 		grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error {
 			return status.Error(codes.Unauthenticated, "only health checks are served without the cluster's token: use Lockstep's client")
 		}))
-	healthpb.RegisterHealthServer(server, checks{p.health})
+	healthpb.RegisterHealthServer(server, p.health)
 	_ = server.Serve(p.checkers)
 	// Stop would wait for a caller that has sent only half of its preface.
 	p.closePending()

@@ -6,10 +6,8 @@ import (
 	"testing"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/status"
 )
 
 func TestHealthNeedsNoTokenAndFollowsAnnouncements(t *testing.T) {
@@ -30,9 +28,6 @@ func TestHealthNeedsNoTokenAndFollowsAnnouncements(t *testing.T) {
 	want("leader", true)
 	withdraw()
 	want("leader", false)
-	if _, err := must(client.Watch(t.Context(), &healthpb.HealthCheckRequest{})).Recv(); status.Code(err) != codes.Unimplemented {
-		t.Errorf("Watch gave %v", err)
-	}
 	talk(t, key, nil, port.Addr().String(), "ring")
 }
 
