@@ -129,29 +129,52 @@ func (c *Cluster) Find(ctx context.Context) (*Leader, error) {
 		refusal   error
 		causes    = make([]string, len(c.addresses))
 	)
+	ask := func(address string, cause *string) {
+		for wait := firstRetry; search.Err() == nil; wait = min(2*wait, longestRetry) {
+			leader, err := c.greet(search, address)
+			if err == nil || errors.Is(err, trust.ErrWrongToken) || errors.Is(err, trust.ErrShortToken) {
+				first.Do(func() { found, refusal, leader = leader, err, nil })
+				if leader != nil {
+					leader.Close()
+				}
+				stop()
+			} else if search.Err() == nil {
+				*cause = address + ": " + status.Convert(err).Message()
+				Sleep(search, wait)
+			}
+		}
+	}
 	for i, address := range c.addresses {
 		causes[i] = address + ": no answer"
-		searchers.Go(func() {
-			for wait := firstRetry; search.Err() == nil; wait = min(2*wait, longestRetry) {
-				leader, err := c.greet(search, address)
-				if err == nil || errors.Is(err, trust.ErrWrongToken) || errors.Is(err, trust.ErrShortToken) {
-					first.Do(func() { found, refusal, leader = leader, err, nil })
-					if leader != nil {
-						leader.Close()
-					}
-					stop()
-				} else if search.Err() == nil {
-					causes[i] = address + ": " + status.Convert(err).Message()
-					Sleep(search, wait)
-				}
-			}
-		})
+		searchers.Go(func() { ask(address, &causes[i]) })
+		if c.dial == nil {
+			searchers.Go(func() {
+				eachHost(search, address, func(host string) { searchers.Go(func() { ask(host, new(string)) }) })
+			})
+		}
 	}
 	searchers.Wait()
 	if found == nil && refusal == nil {
 		return nil, fmt.Errorf("%w (%s): check the address, and that `coord serve` is running", ErrUnreachable, strings.Join(causes, "; "))
 	}
 	return found, refusal
+}
+
+// eachHost reports the IP addresses behind a name as they appear, until ctx ends. A dial stops at the first
+// that accepts, but one name may stand for standbys and a frozen leader too, as a headless Service does.
+func eachHost(ctx context.Context, address string, report func(address string)) {
+	name, port, _ := net.SplitHostPort(address)
+	seen := map[string]bool{name: true}
+	// The first wait lets a lone coordinator answer with no second look-up.
+	for Sleep(ctx, longestRetry/5); ctx.Err() == nil; Sleep(ctx, longestRetry) {
+		hosts, _ := net.DefaultResolver.LookupHost(ctx, name)
+		for _, host := range hosts {
+			if !seen[host] {
+				seen[host] = true
+				report(net.JoinHostPort(host, port))
+			}
+		}
+	}
 }
 
 func (c *Cluster) greet(ctx context.Context, address string) (*Leader, error) {
