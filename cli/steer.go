@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockstep/lockstep/checkpoint"
 	"github.com/lockstep/lockstep/client"
 	"github.com/lockstep/lockstep/internal/rpc"
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
@@ -52,8 +56,11 @@ func cancelCommand() *cobra.Command {
 
 func exportCommand() *cobra.Command {
 	var asJSON bool
-	cmd := clientCommand("export JOB FILE", "Save the model of a job's newest checkpoint",
+	cmd := clientCommand("export JOB FILE", "Save the model of a job's newest checkpoint, or its metrics if FILE ends in .csv",
 		func(ctx context.Context, c *client.Client, args []string) error {
+			if strings.EqualFold(filepath.Ext(args[1]), ".csv") {
+				return exportMetrics(ctx, c, args[0], args[1], asJSON)
+			}
 			saved, err := c.Export(ctx, args[0], args[1])
 			if err != nil {
 				return err
@@ -66,4 +73,19 @@ func exportCommand() *cobra.Command {
 		})
 	addJSON(cmd.Flags(), &asJSON)
 	return cmd
+}
+
+func exportMetrics(ctx context.Context, c *client.Client, name, path string, asJSON bool) error {
+	metrics, err := c.Metrics(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := checkpoint.WriteFile(path, bytes.NewReader(metrics)); err != nil {
+		return &client.Failure{Err: err}
+	}
+	if asJSON {
+		return printJSON(map[string]any{"file": path})
+	}
+	say(os.Stdout, "%s holds the metrics of %s", path, name)
+	return nil
 }

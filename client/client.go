@@ -147,6 +147,16 @@ func (c *Client) Status(ctx context.Context, name string) (*pb.ClusterStatus, er
 	})
 }
 
+// Metrics returns a job's history of losses and evaluations, as CSV.
+func (c *Client) Metrics(ctx context.Context, name string) ([]byte, error) {
+	if name == "" {
+		return nil, errors.New("name the job to export")
+	}
+	return call(ctx, c, func(leader *rpc.Leader) ([]byte, error) {
+		return leader.GetAll(ctx, &pb.File{Kind: &pb.File_Metrics{Metrics: name}})
+	})
+}
+
 // Export writes the model of a job's newest checkpoint to path, and returns that checkpoint.
 func (c *Client) Export(ctx context.Context, name, path string) (*pb.CheckpointEvent, error) {
 	if name == "" {

@@ -64,6 +64,8 @@ type Local struct {
 	Workers int
 	// Cache holds the job's files, so that they need no upload.
 	Cache *data.Cache
+	// Faults, if set, carries the faults that are struck from outside, for the job's history.
+	Faults <-chan *pb.Event
 }
 
 // Ledger is where coordinators elect a leader and keep its records. Package etcd has the real one.

@@ -87,13 +87,18 @@ func (l *Leader) Get(ctx context.Context, file *pb.File, consume func(io.Reader)
 	return err
 }
 
-// GetCheckpoint returns the file of a job's checkpoint.
-func (l *Leader) GetCheckpoint(ctx context.Context, job string, replica *pb.Replica) (file []byte, err error) {
-	err = l.Get(ctx, CheckpointFile(job, replica, false), func(r io.Reader) error {
-		file, err = io.ReadAll(r)
+// GetAll returns the content of file.
+func (l *Leader) GetAll(ctx context.Context, file *pb.File) (content []byte, err error) {
+	err = l.Get(ctx, file, func(r io.Reader) error {
+		content, err = io.ReadAll(r)
 		return err
 	})
-	return file, err
+	return content, err
+}
+
+// GetCheckpoint returns the file of a job's checkpoint.
+func (l *Leader) GetCheckpoint(ctx context.Context, job string, replica *pb.Replica) ([]byte, error) {
+	return l.GetAll(ctx, CheckpointFile(job, replica, false))
 }
 
 // ContentFile names a job's data or initial weights.

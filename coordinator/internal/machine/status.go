@@ -34,7 +34,7 @@ func (m *Machine) jobStatus(j *run) *pb.JobStatus {
 	status := &pb.JobStatus{
 		Name: j.Name, State: j.state(), Step: j.Tally.Step, Steps: j.spec.Steps, Loss: j.Tally.Loss,
 		SamplesPerS: j.samplesPerSecond(), Optimizer: j.spec.OptimizerName(), RunId: j.spec.RunID(),
-		Generation: j.ring.Generation, Result: j.Result,
+		Generation: j.ring.Generation, Result: j.Result, Priority: int32(j.spec.Priority),
 	}
 	if j.Result != nil {
 		status.Step, status.Loss, status.SamplesPerS = j.Result.Step, j.Result.Loss, j.Result.SamplesPerS

@@ -30,6 +30,8 @@ const (
 	JobRecord_DONE      JobRecord_Phase = 2
 	JobRecord_FAILED    JobRecord_Phase = 3
 	JobRecord_CANCELLED JobRecord_Phase = 4
+	// The record goes once the job's files have.
+	JobRecord_DELETING JobRecord_Phase = 5
 )
 
 // Enum value maps for JobRecord_Phase.
@@ -40,6 +42,7 @@ var (
 		2: "DONE",
 		3: "FAILED",
 		4: "CANCELLED",
+		5: "DELETING",
 	}
 	JobRecord_Phase_value = map[string]int32{
 		"ACTIVE":    0,
@@ -47,6 +50,7 @@ var (
 		"DONE":      2,
 		"FAILED":    3,
 		"CANCELLED": 4,
+		"DELETING":  5,
 	}
 )
 
@@ -817,7 +821,7 @@ const file_lockstep_v1_records_proto_rawDesc = "" +
 	"\n" +
 	"optimizers\x18\a \x03(\tR\n" +
 	"optimizers\x12\x16\n" +
-	"\x06models\x18\b \x03(\tR\x06models\"\xd2\x04\n" +
+	"\x06models\x18\b \x03(\tR\x06models\"\xe0\x04\n" +
 	"\tJobRecord\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -834,7 +838,7 @@ const file_lockstep_v1_records_proto_rawDesc = "" +
 	"\x05tally\x18\f \x01(\v2\x12.lockstep.v1.TallyR\x05tally\x12+\n" +
 	"\x06result\x18\r \x01(\v2\x13.lockstep.v1.ResultR\x06result\x12\x14\n" +
 	"\x05error\x18\x0e \x01(\tR\x05error\x12\x14\n" +
-	"\x05probe\x18\x0f \x01(\tR\x05probe\"D\n" +
+	"\x05probe\x18\x0f \x01(\tR\x05probe\"R\n" +
 	"\x05Phase\x12\n" +
 	"\n" +
 	"\x06ACTIVE\x10\x00\x12\n" +
@@ -843,7 +847,8 @@ const file_lockstep_v1_records_proto_rawDesc = "" +
 	"\x04DONE\x10\x02\x12\n" +
 	"\n" +
 	"\x06FAILED\x10\x03\x12\r\n" +
-	"\tCANCELLED\x10\x04B\v\n" +
+	"\tCANCELLED\x10\x04\x12\f\n" +
+	"\bDELETING\x10\x05B\v\n" +
 	"\t_pause_at\"\xe1\x01\n" +
 	"\n" +
 	"RingRecord\x12\x16\n" +

@@ -291,6 +291,88 @@ func (x *SteerRequest) GetAction() SteerRequest_Action {
 	return SteerRequest_UNSPECIFIED
 }
 
+// DeleteRequest names a job to delete.
+type DeleteRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteRequest) Reset() {
+	*x = DeleteRequest{}
+	mi := &file_lockstep_v1_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteRequest) ProtoMessage() {}
+
+func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteRequest.ProtoReflect.Descriptor instead.
+func (*DeleteRequest) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *DeleteRequest) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+// DeleteReply says that the job and its files are gone.
+type DeleteReply struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteReply) Reset() {
+	*x = DeleteReply{}
+	mi := &file_lockstep_v1_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteReply) ProtoMessage() {}
+
+func (x *DeleteReply) ProtoReflect() protoreflect.Message {
+	mi := &file_lockstep_v1_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteReply.ProtoReflect.Descriptor instead.
+func (*DeleteReply) Descriptor() ([]byte, []int) {
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{5}
+}
+
 // StatusRequest asks about one job, or about all of them.
 type StatusRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -301,7 +383,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[4]
+	mi := &file_lockstep_v1_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -313,7 +395,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[4]
+	mi := &file_lockstep_v1_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -326,7 +408,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{4}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *StatusRequest) GetJob() string {
@@ -349,7 +431,7 @@ type ClusterStatus struct {
 
 func (x *ClusterStatus) Reset() {
 	*x = ClusterStatus{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[5]
+	mi := &file_lockstep_v1_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -361,7 +443,7 @@ func (x *ClusterStatus) String() string {
 func (*ClusterStatus) ProtoMessage() {}
 
 func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[5]
+	mi := &file_lockstep_v1_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -374,7 +456,7 @@ func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatus.ProtoReflect.Descriptor instead.
 func (*ClusterStatus) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{5}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ClusterStatus) GetLeader() string {
@@ -402,7 +484,7 @@ func (x *ClusterStatus) GetMembers() []*MemberStatus {
 type JobStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// One of running, waiting, pausing, paused, done, failed and cancelled.
+	// One of running, waiting, pausing, paused, done, failed, cancelled and deleting.
 	State       string  `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Step        int64   `protobuf:"varint,3,opt,name=step,proto3" json:"step,omitempty"`
 	Steps       int64   `protobuf:"varint,4,opt,name=steps,proto3" json:"steps,omitempty"`
@@ -419,13 +501,14 @@ type JobStatus struct {
 	Notes []string `protobuf:"bytes,13,rep,name=notes,proto3" json:"notes,omitempty"`
 	// One for each of workers, once all have reported a step.
 	Times         []*Times `protobuf:"bytes,14,rep,name=times,proto3" json:"times,omitempty"`
+	Priority      int32    `protobuf:"varint,15,opt,name=priority,proto3" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobStatus) Reset() {
 	*x = JobStatus{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[6]
+	mi := &file_lockstep_v1_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -437,7 +520,7 @@ func (x *JobStatus) String() string {
 func (*JobStatus) ProtoMessage() {}
 
 func (x *JobStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[6]
+	mi := &file_lockstep_v1_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -450,7 +533,7 @@ func (x *JobStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStatus.ProtoReflect.Descriptor instead.
 func (*JobStatus) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{6}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JobStatus) GetName() string {
@@ -551,6 +634,13 @@ func (x *JobStatus) GetTimes() []*Times {
 	return nil
 }
 
+func (x *JobStatus) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
 // Times is how a member has spent its time in a ring, up to a step.
 type Times struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -559,7 +649,7 @@ type Times struct {
 	Seconds float64 `protobuf:"fixed64,2,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	// The part of it not spent waiting for other members.
 	BusySeconds float64 `protobuf:"fixed64,3,opt,name=busy_seconds,json=busySeconds,proto3" json:"busy_seconds,omitempty"`
-	// The part of the waiting in which bytes were on their way, and no member was late.
+	// The part of the waiting that no late member explains: in each sum, the least that any member waited.
 	NetworkSeconds float64 `protobuf:"fixed64,4,opt,name=network_seconds,json=networkSeconds,proto3" json:"network_seconds,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -567,7 +657,7 @@ type Times struct {
 
 func (x *Times) Reset() {
 	*x = Times{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[7]
+	mi := &file_lockstep_v1_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -579,7 +669,7 @@ func (x *Times) String() string {
 func (*Times) ProtoMessage() {}
 
 func (x *Times) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[7]
+	mi := &file_lockstep_v1_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -592,7 +682,7 @@ func (x *Times) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Times.ProtoReflect.Descriptor instead.
 func (*Times) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{7}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Times) GetStep() int64 {
@@ -640,7 +730,7 @@ type MemberStatus struct {
 
 func (x *MemberStatus) Reset() {
 	*x = MemberStatus{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[8]
+	mi := &file_lockstep_v1_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -652,7 +742,7 @@ func (x *MemberStatus) String() string {
 func (*MemberStatus) ProtoMessage() {}
 
 func (x *MemberStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[8]
+	mi := &file_lockstep_v1_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -665,7 +755,7 @@ func (x *MemberStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberStatus.ProtoReflect.Descriptor instead.
 func (*MemberStatus) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{8}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *MemberStatus) GetId() string {
@@ -730,7 +820,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[9]
+	mi := &file_lockstep_v1_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +832,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[9]
+	mi := &file_lockstep_v1_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +845,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{9}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WatchRequest) GetJob() string {
@@ -791,7 +881,7 @@ type Sighting struct {
 
 func (x *Sighting) Reset() {
 	*x = Sighting{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[10]
+	mi := &file_lockstep_v1_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +893,7 @@ func (x *Sighting) String() string {
 func (*Sighting) ProtoMessage() {}
 
 func (x *Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[10]
+	mi := &file_lockstep_v1_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +906,7 @@ func (x *Sighting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
 func (*Sighting) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{10}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Sighting) GetFeed() string {
@@ -847,14 +937,17 @@ type File struct {
 	//
 	//	*File_Content
 	//	*File_Checkpoint
-	Kind          isFile_Kind `protobuf_oneof:"kind"`
+	//	*File_Metrics
+	Kind isFile_Kind `protobuf_oneof:"kind"`
+	// The bytes that an upload will send, so that too many are refused at once. 0 means unknown.
+	Size          uint64 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[11]
+	mi := &file_lockstep_v1_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +959,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[11]
+	mi := &file_lockstep_v1_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +972,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{11}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *File) GetKind() isFile_Kind {
@@ -907,6 +1000,22 @@ func (x *File) GetCheckpoint() *CheckpointFile {
 	return nil
 }
 
+func (x *File) GetMetrics() string {
+	if x != nil {
+		if x, ok := x.Kind.(*File_Metrics); ok {
+			return x.Metrics
+		}
+	}
+	return ""
+}
+
+func (x *File) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 type isFile_Kind interface {
 	isFile_Kind()
 }
@@ -920,9 +1029,16 @@ type File_Checkpoint struct {
 	Checkpoint *CheckpointFile `protobuf:"bytes,2,opt,name=checkpoint,proto3,oneof"`
 }
 
+type File_Metrics struct {
+	// The name of a job, for its metrics as CSV. It can only be downloaded.
+	Metrics string `protobuf:"bytes,3,opt,name=metrics,proto3,oneof"`
+}
+
 func (*File_Content) isFile_Kind() {}
 
 func (*File_Checkpoint) isFile_Kind() {}
+
+func (*File_Metrics) isFile_Kind() {}
 
 // CheckpointFile names a checkpoint of a job.
 type CheckpointFile struct {
@@ -937,7 +1053,7 @@ type CheckpointFile struct {
 
 func (x *CheckpointFile) Reset() {
 	*x = CheckpointFile{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[12]
+	mi := &file_lockstep_v1_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -949,7 +1065,7 @@ func (x *CheckpointFile) String() string {
 func (*CheckpointFile) ProtoMessage() {}
 
 func (x *CheckpointFile) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[12]
+	mi := &file_lockstep_v1_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -962,7 +1078,7 @@ func (x *CheckpointFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointFile.ProtoReflect.Descriptor instead.
 func (*CheckpointFile) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{12}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CheckpointFile) GetJob() string {
@@ -997,7 +1113,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[13]
+	mi := &file_lockstep_v1_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1125,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[13]
+	mi := &file_lockstep_v1_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1138,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{13}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Chunk) GetFile() *File {
@@ -1049,7 +1165,7 @@ type HasFileReply struct {
 
 func (x *HasFileReply) Reset() {
 	*x = HasFileReply{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[14]
+	mi := &file_lockstep_v1_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1061,7 +1177,7 @@ func (x *HasFileReply) String() string {
 func (*HasFileReply) ProtoMessage() {}
 
 func (x *HasFileReply) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[14]
+	mi := &file_lockstep_v1_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1074,7 +1190,7 @@ func (x *HasFileReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HasFileReply.ProtoReflect.Descriptor instead.
 func (*HasFileReply) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{14}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *HasFileReply) GetPresent() bool {
@@ -1093,7 +1209,7 @@ type UploadReply struct {
 
 func (x *UploadReply) Reset() {
 	*x = UploadReply{}
-	mi := &file_lockstep_v1_service_proto_msgTypes[15]
+	mi := &file_lockstep_v1_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1105,7 +1221,7 @@ func (x *UploadReply) String() string {
 func (*UploadReply) ProtoMessage() {}
 
 func (x *UploadReply) ProtoReflect() protoreflect.Message {
-	mi := &file_lockstep_v1_service_proto_msgTypes[15]
+	mi := &file_lockstep_v1_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,7 +1234,7 @@ func (x *UploadReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadReply.ProtoReflect.Descriptor instead.
 func (*UploadReply) Descriptor() ([]byte, []int) {
-	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{15}
+	return file_lockstep_v1_service_proto_rawDescGZIP(), []int{17}
 }
 
 var File_lockstep_v1_service_proto protoreflect.FileDescriptor
@@ -1147,12 +1263,15 @@ const file_lockstep_v1_service_proto_rawDesc = "" +
 	"\x06RESUME\x10\x02\x12\n" +
 	"\n" +
 	"\x06CANCEL\x10\x03\"!\n" +
+	"\rDeleteRequest\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\"\r\n" +
+	"\vDeleteReply\"!\n" +
 	"\rStatusRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\"\x88\x01\n" +
 	"\rClusterStatus\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12*\n" +
 	"\x04jobs\x18\x02 \x03(\v2\x16.lockstep.v1.JobStatusR\x04jobs\x123\n" +
-	"\amembers\x18\x03 \x03(\v2\x19.lockstep.v1.MemberStatusR\amembers\"\xc4\x03\n" +
+	"\amembers\x18\x03 \x03(\v2\x19.lockstep.v1.MemberStatusR\amembers\"\xe0\x03\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x12\n" +
@@ -1172,7 +1291,8 @@ const file_lockstep_v1_service_proto_rawDesc = "" +
 	"checkpoint\x12+\n" +
 	"\x06result\x18\f \x01(\v2\x13.lockstep.v1.ResultR\x06result\x12\x14\n" +
 	"\x05notes\x18\r \x03(\tR\x05notes\x12(\n" +
-	"\x05times\x18\x0e \x03(\v2\x12.lockstep.v1.TimesR\x05times\"\x81\x01\n" +
+	"\x05times\x18\x0e \x03(\v2\x12.lockstep.v1.TimesR\x05times\x12\x1a\n" +
+	"\bpriority\x18\x0f \x01(\x05R\bpriority\"\x81\x01\n" +
 	"\x05Times\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x18\n" +
 	"\aseconds\x18\x02 \x01(\x01R\aseconds\x12!\n" +
@@ -1193,12 +1313,14 @@ const file_lockstep_v1_service_proto_rawDesc = "" +
 	"\bSighting\x12\x12\n" +
 	"\x04feed\x18\x01 \x01(\tR\x04feed\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x03R\bsequence\x12(\n" +
-	"\x05event\x18\x03 \x01(\v2\x12.lockstep.v1.EventR\x05event\"i\n" +
+	"\x05event\x18\x03 \x01(\v2\x12.lockstep.v1.EventR\x05event\"\x99\x01\n" +
 	"\x04File\x12\x1a\n" +
 	"\acontent\x18\x01 \x01(\tH\x00R\acontent\x12=\n" +
 	"\n" +
 	"checkpoint\x18\x02 \x01(\v2\x1b.lockstep.v1.CheckpointFileH\x00R\n" +
-	"checkpointB\x06\n" +
+	"checkpoint\x12\x1a\n" +
+	"\ametrics\x18\x03 \x01(\tH\x00R\ametrics\x12\x12\n" +
+	"\x04size\x18\x04 \x01(\x04R\x04sizeB\x06\n" +
 	"\x04kind\"h\n" +
 	"\x0eCheckpointFile\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12.\n" +
@@ -1209,12 +1331,13 @@ const file_lockstep_v1_service_proto_rawDesc = "" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"(\n" +
 	"\fHasFileReply\x12\x18\n" +
 	"\apresent\x18\x01 \x01(\bR\apresent\"\r\n" +
-	"\vUploadReply2\xa0\x04\n" +
+	"\vUploadReply2\xe0\x04\n" +
 	"\vCoordinator\x128\n" +
 	"\x05Greet\x12\x19.lockstep.v1.GreetRequest\x1a\x14.lockstep.v1.Welcome\x126\n" +
 	"\aSession\x12\x13.lockstep.v1.Report\x1a\x12.lockstep.v1.Order(\x010\x01\x12<\n" +
 	"\x06Submit\x12\x1a.lockstep.v1.SubmitRequest\x1a\x16.lockstep.v1.JobStatus\x12:\n" +
-	"\x05Steer\x12\x19.lockstep.v1.SteerRequest\x1a\x16.lockstep.v1.JobStatus\x12@\n" +
+	"\x05Steer\x12\x19.lockstep.v1.SteerRequest\x1a\x16.lockstep.v1.JobStatus\x12>\n" +
+	"\x06Delete\x12\x1a.lockstep.v1.DeleteRequest\x1a\x18.lockstep.v1.DeleteReply\x12@\n" +
 	"\x06Status\x12\x1a.lockstep.v1.StatusRequest\x1a\x1a.lockstep.v1.ClusterStatus\x12;\n" +
 	"\x05Watch\x12\x19.lockstep.v1.WatchRequest\x1a\x15.lockstep.v1.Sighting0\x01\x127\n" +
 	"\aHasFile\x12\x11.lockstep.v1.File\x1a\x19.lockstep.v1.HasFileReply\x128\n" +
@@ -1234,67 +1357,71 @@ func file_lockstep_v1_service_proto_rawDescGZIP() []byte {
 }
 
 var file_lockstep_v1_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_lockstep_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_lockstep_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_lockstep_v1_service_proto_goTypes = []any{
 	(SteerRequest_Action)(0),    // 0: lockstep.v1.SteerRequest.Action
 	(*GreetRequest)(nil),        // 1: lockstep.v1.GreetRequest
 	(*Welcome)(nil),             // 2: lockstep.v1.Welcome
 	(*SubmitRequest)(nil),       // 3: lockstep.v1.SubmitRequest
 	(*SteerRequest)(nil),        // 4: lockstep.v1.SteerRequest
-	(*StatusRequest)(nil),       // 5: lockstep.v1.StatusRequest
-	(*ClusterStatus)(nil),       // 6: lockstep.v1.ClusterStatus
-	(*JobStatus)(nil),           // 7: lockstep.v1.JobStatus
-	(*Times)(nil),               // 8: lockstep.v1.Times
-	(*MemberStatus)(nil),        // 9: lockstep.v1.MemberStatus
-	(*WatchRequest)(nil),        // 10: lockstep.v1.WatchRequest
-	(*Sighting)(nil),            // 11: lockstep.v1.Sighting
-	(*File)(nil),                // 12: lockstep.v1.File
-	(*CheckpointFile)(nil),      // 13: lockstep.v1.CheckpointFile
-	(*Chunk)(nil),               // 14: lockstep.v1.Chunk
-	(*HasFileReply)(nil),        // 15: lockstep.v1.HasFileReply
-	(*UploadReply)(nil),         // 16: lockstep.v1.UploadReply
-	(*durationpb.Duration)(nil), // 17: google.protobuf.Duration
-	(*Seat)(nil),                // 18: lockstep.v1.Seat
-	(*CheckpointEvent)(nil),     // 19: lockstep.v1.CheckpointEvent
-	(*Result)(nil),              // 20: lockstep.v1.Result
-	(*Event)(nil),               // 21: lockstep.v1.Event
-	(*Replica)(nil),             // 22: lockstep.v1.Replica
-	(*Report)(nil),              // 23: lockstep.v1.Report
-	(*Order)(nil),               // 24: lockstep.v1.Order
+	(*DeleteRequest)(nil),       // 5: lockstep.v1.DeleteRequest
+	(*DeleteReply)(nil),         // 6: lockstep.v1.DeleteReply
+	(*StatusRequest)(nil),       // 7: lockstep.v1.StatusRequest
+	(*ClusterStatus)(nil),       // 8: lockstep.v1.ClusterStatus
+	(*JobStatus)(nil),           // 9: lockstep.v1.JobStatus
+	(*Times)(nil),               // 10: lockstep.v1.Times
+	(*MemberStatus)(nil),        // 11: lockstep.v1.MemberStatus
+	(*WatchRequest)(nil),        // 12: lockstep.v1.WatchRequest
+	(*Sighting)(nil),            // 13: lockstep.v1.Sighting
+	(*File)(nil),                // 14: lockstep.v1.File
+	(*CheckpointFile)(nil),      // 15: lockstep.v1.CheckpointFile
+	(*Chunk)(nil),               // 16: lockstep.v1.Chunk
+	(*HasFileReply)(nil),        // 17: lockstep.v1.HasFileReply
+	(*UploadReply)(nil),         // 18: lockstep.v1.UploadReply
+	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
+	(*Seat)(nil),                // 20: lockstep.v1.Seat
+	(*CheckpointEvent)(nil),     // 21: lockstep.v1.CheckpointEvent
+	(*Result)(nil),              // 22: lockstep.v1.Result
+	(*Event)(nil),               // 23: lockstep.v1.Event
+	(*Replica)(nil),             // 24: lockstep.v1.Replica
+	(*Report)(nil),              // 25: lockstep.v1.Report
+	(*Order)(nil),               // 26: lockstep.v1.Order
 }
 var file_lockstep_v1_service_proto_depIdxs = []int32{
-	17, // 0: lockstep.v1.Welcome.dead_after:type_name -> google.protobuf.Duration
+	19, // 0: lockstep.v1.Welcome.dead_after:type_name -> google.protobuf.Duration
 	0,  // 1: lockstep.v1.SteerRequest.action:type_name -> lockstep.v1.SteerRequest.Action
-	7,  // 2: lockstep.v1.ClusterStatus.jobs:type_name -> lockstep.v1.JobStatus
-	9,  // 3: lockstep.v1.ClusterStatus.members:type_name -> lockstep.v1.MemberStatus
-	18, // 4: lockstep.v1.JobStatus.workers:type_name -> lockstep.v1.Seat
-	19, // 5: lockstep.v1.JobStatus.checkpoint:type_name -> lockstep.v1.CheckpointEvent
-	20, // 6: lockstep.v1.JobStatus.result:type_name -> lockstep.v1.Result
-	8,  // 7: lockstep.v1.JobStatus.times:type_name -> lockstep.v1.Times
-	21, // 8: lockstep.v1.Sighting.event:type_name -> lockstep.v1.Event
-	13, // 9: lockstep.v1.File.checkpoint:type_name -> lockstep.v1.CheckpointFile
-	22, // 10: lockstep.v1.CheckpointFile.replica:type_name -> lockstep.v1.Replica
-	12, // 11: lockstep.v1.Chunk.file:type_name -> lockstep.v1.File
+	9,  // 2: lockstep.v1.ClusterStatus.jobs:type_name -> lockstep.v1.JobStatus
+	11, // 3: lockstep.v1.ClusterStatus.members:type_name -> lockstep.v1.MemberStatus
+	20, // 4: lockstep.v1.JobStatus.workers:type_name -> lockstep.v1.Seat
+	21, // 5: lockstep.v1.JobStatus.checkpoint:type_name -> lockstep.v1.CheckpointEvent
+	22, // 6: lockstep.v1.JobStatus.result:type_name -> lockstep.v1.Result
+	10, // 7: lockstep.v1.JobStatus.times:type_name -> lockstep.v1.Times
+	23, // 8: lockstep.v1.Sighting.event:type_name -> lockstep.v1.Event
+	15, // 9: lockstep.v1.File.checkpoint:type_name -> lockstep.v1.CheckpointFile
+	24, // 10: lockstep.v1.CheckpointFile.replica:type_name -> lockstep.v1.Replica
+	14, // 11: lockstep.v1.Chunk.file:type_name -> lockstep.v1.File
 	1,  // 12: lockstep.v1.Coordinator.Greet:input_type -> lockstep.v1.GreetRequest
-	23, // 13: lockstep.v1.Coordinator.Session:input_type -> lockstep.v1.Report
+	25, // 13: lockstep.v1.Coordinator.Session:input_type -> lockstep.v1.Report
 	3,  // 14: lockstep.v1.Coordinator.Submit:input_type -> lockstep.v1.SubmitRequest
 	4,  // 15: lockstep.v1.Coordinator.Steer:input_type -> lockstep.v1.SteerRequest
-	5,  // 16: lockstep.v1.Coordinator.Status:input_type -> lockstep.v1.StatusRequest
-	10, // 17: lockstep.v1.Coordinator.Watch:input_type -> lockstep.v1.WatchRequest
-	12, // 18: lockstep.v1.Coordinator.HasFile:input_type -> lockstep.v1.File
-	14, // 19: lockstep.v1.Coordinator.Upload:input_type -> lockstep.v1.Chunk
-	12, // 20: lockstep.v1.Coordinator.Download:input_type -> lockstep.v1.File
-	2,  // 21: lockstep.v1.Coordinator.Greet:output_type -> lockstep.v1.Welcome
-	24, // 22: lockstep.v1.Coordinator.Session:output_type -> lockstep.v1.Order
-	7,  // 23: lockstep.v1.Coordinator.Submit:output_type -> lockstep.v1.JobStatus
-	7,  // 24: lockstep.v1.Coordinator.Steer:output_type -> lockstep.v1.JobStatus
-	6,  // 25: lockstep.v1.Coordinator.Status:output_type -> lockstep.v1.ClusterStatus
-	11, // 26: lockstep.v1.Coordinator.Watch:output_type -> lockstep.v1.Sighting
-	15, // 27: lockstep.v1.Coordinator.HasFile:output_type -> lockstep.v1.HasFileReply
-	16, // 28: lockstep.v1.Coordinator.Upload:output_type -> lockstep.v1.UploadReply
-	14, // 29: lockstep.v1.Coordinator.Download:output_type -> lockstep.v1.Chunk
-	21, // [21:30] is the sub-list for method output_type
-	12, // [12:21] is the sub-list for method input_type
+	5,  // 16: lockstep.v1.Coordinator.Delete:input_type -> lockstep.v1.DeleteRequest
+	7,  // 17: lockstep.v1.Coordinator.Status:input_type -> lockstep.v1.StatusRequest
+	12, // 18: lockstep.v1.Coordinator.Watch:input_type -> lockstep.v1.WatchRequest
+	14, // 19: lockstep.v1.Coordinator.HasFile:input_type -> lockstep.v1.File
+	16, // 20: lockstep.v1.Coordinator.Upload:input_type -> lockstep.v1.Chunk
+	14, // 21: lockstep.v1.Coordinator.Download:input_type -> lockstep.v1.File
+	2,  // 22: lockstep.v1.Coordinator.Greet:output_type -> lockstep.v1.Welcome
+	26, // 23: lockstep.v1.Coordinator.Session:output_type -> lockstep.v1.Order
+	9,  // 24: lockstep.v1.Coordinator.Submit:output_type -> lockstep.v1.JobStatus
+	9,  // 25: lockstep.v1.Coordinator.Steer:output_type -> lockstep.v1.JobStatus
+	6,  // 26: lockstep.v1.Coordinator.Delete:output_type -> lockstep.v1.DeleteReply
+	8,  // 27: lockstep.v1.Coordinator.Status:output_type -> lockstep.v1.ClusterStatus
+	13, // 28: lockstep.v1.Coordinator.Watch:output_type -> lockstep.v1.Sighting
+	17, // 29: lockstep.v1.Coordinator.HasFile:output_type -> lockstep.v1.HasFileReply
+	18, // 30: lockstep.v1.Coordinator.Upload:output_type -> lockstep.v1.UploadReply
+	16, // 31: lockstep.v1.Coordinator.Download:output_type -> lockstep.v1.Chunk
+	22, // [22:32] is the sub-list for method output_type
+	12, // [12:22] is the sub-list for method input_type
 	12, // [12:12] is the sub-list for extension type_name
 	12, // [12:12] is the sub-list for extension extendee
 	0,  // [0:12] is the sub-list for field type_name
@@ -1309,9 +1436,10 @@ func file_lockstep_v1_service_proto_init() {
 	file_lockstep_v1_records_proto_init()
 	file_lockstep_v1_session_proto_init()
 	file_lockstep_v1_service_proto_msgTypes[2].OneofWrappers = []any{}
-	file_lockstep_v1_service_proto_msgTypes[11].OneofWrappers = []any{
+	file_lockstep_v1_service_proto_msgTypes[13].OneofWrappers = []any{
 		(*File_Content)(nil),
 		(*File_Checkpoint)(nil),
+		(*File_Metrics)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1319,7 +1447,7 @@ func file_lockstep_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockstep_v1_service_proto_rawDesc), len(file_lockstep_v1_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,6 +23,7 @@ const (
 	Coordinator_Session_FullMethodName  = "/lockstep.v1.Coordinator/Session"
 	Coordinator_Submit_FullMethodName   = "/lockstep.v1.Coordinator/Submit"
 	Coordinator_Steer_FullMethodName    = "/lockstep.v1.Coordinator/Steer"
+	Coordinator_Delete_FullMethodName   = "/lockstep.v1.Coordinator/Delete"
 	Coordinator_Status_FullMethodName   = "/lockstep.v1.Coordinator/Status"
 	Coordinator_Watch_FullMethodName    = "/lockstep.v1.Coordinator/Watch"
 	Coordinator_HasFile_FullMethodName  = "/lockstep.v1.Coordinator/HasFile"
@@ -41,8 +42,11 @@ type CoordinatorClient interface {
 	Greet(ctx context.Context, in *GreetRequest, opts ...grpc.CallOption) (*Welcome, error)
 	// Session is a worker's one stream. Its end means the worker's death.
 	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Report, Order], error)
+	// Submit answers ABORTED if all that it lacks is files: upload them, and call again.
 	Submit(ctx context.Context, in *SubmitRequest, opts ...grpc.CallOption) (*JobStatus, error)
 	Steer(ctx context.Context, in *SteerRequest, opts ...grpc.CallOption) (*JobStatus, error)
+	// Delete removes a job that has ended, with its files.
+	Delete(ctx context.Context, in *DeleteRequest, opts ...grpc.CallOption) (*DeleteReply, error)
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*ClusterStatus, error)
 	// Watch sends a job's events, past ones first, until the job ends.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Sighting], error)
@@ -98,6 +102,16 @@ func (c *coordinatorClient) Steer(ctx context.Context, in *SteerRequest, opts ..
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(JobStatus)
 	err := c.cc.Invoke(ctx, Coordinator_Steer_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *coordinatorClient) Delete(ctx context.Context, in *DeleteRequest, opts ...grpc.CallOption) (*DeleteReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteReply)
+	err := c.cc.Invoke(ctx, Coordinator_Delete_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -186,8 +200,11 @@ type CoordinatorServer interface {
 	Greet(context.Context, *GreetRequest) (*Welcome, error)
 	// Session is a worker's one stream. Its end means the worker's death.
 	Session(grpc.BidiStreamingServer[Report, Order]) error
+	// Submit answers ABORTED if all that it lacks is files: upload them, and call again.
 	Submit(context.Context, *SubmitRequest) (*JobStatus, error)
 	Steer(context.Context, *SteerRequest) (*JobStatus, error)
+	// Delete removes a job that has ended, with its files.
+	Delete(context.Context, *DeleteRequest) (*DeleteReply, error)
 	Status(context.Context, *StatusRequest) (*ClusterStatus, error)
 	// Watch sends a job's events, past ones first, until the job ends.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[Sighting]) error
@@ -217,6 +234,9 @@ func (UnimplementedCoordinatorServer) Submit(context.Context, *SubmitRequest) (*
 }
 func (UnimplementedCoordinatorServer) Steer(context.Context, *SteerRequest) (*JobStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method Steer not implemented")
+}
+func (UnimplementedCoordinatorServer) Delete(context.Context, *DeleteRequest) (*DeleteReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method Delete not implemented")
 }
 func (UnimplementedCoordinatorServer) Status(context.Context, *StatusRequest) (*ClusterStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
@@ -315,6 +335,24 @@ func _Coordinator_Steer_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Coordinator_Delete_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CoordinatorServer).Delete(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Coordinator_Delete_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CoordinatorServer).Delete(ctx, req.(*DeleteRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Coordinator_Status_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(StatusRequest)
 	if err := dec(in); err != nil {
@@ -398,6 +436,10 @@ var Coordinator_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Steer",
 			Handler:    _Coordinator_Steer_Handler,
+		},
+		{
+			MethodName: "Delete",
+			Handler:    _Coordinator_Delete_Handler,
 		},
 		{
 			MethodName: "Status",

@@ -681,7 +681,7 @@ type Progress struct {
 	BusySeconds float64 `protobuf:"fixed64,7,opt,name=busy_seconds,json=busySeconds,proto3" json:"busy_seconds,omitempty"`
 	// The points since the last Progress.
 	Curve []*Point `protobuf:"bytes,8,rep,name=curve,proto3" json:"curve,omitempty"`
-	// The part of the waiting in which bytes were on their way, and no member was late.
+	// The part of the waiting that no late member explains: in each sum, the least that any member waited.
 	NetworkSeconds float64 `protobuf:"fixed64,9,opt,name=network_seconds,json=networkSeconds,proto3" json:"network_seconds,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
