@@ -120,7 +120,7 @@ func contents(t *testing.T, dir string) map[string]string {
 }
 
 func (s shell) checkpoints(dir string) []string {
-	files, err := filepath.Glob(s.path(dir, "checkpoints", "*"))
+	files, err := filepath.Glob(s.path(dir, "checkpoints", "step-*"))
 	harness.Check(s.T, err)
 	return files
 }
