@@ -26,7 +26,7 @@ func TestBenchFindsTheSlowWorkerOfACluster(t *testing.T) {
 	c.start("coord", "bench").Exits(2, "0 workers free")
 	c.worker()
 	slow := c
-	slow.shell = c.with(paceVariable + "=100ms")
+	slow.shell = c.with(harness.PaceVariable + "=100ms")
 	slowPID := slow.worker().Pid
 
 	var got struct {

@@ -42,7 +42,7 @@ type process = harness.Process
 // newShell also lets the test run beside others.
 func newShell(t *testing.T) shell {
 	t.Parallel()
-	return shell{harness.Shell{T: t, Dir: t.TempDir(), Env: environment}.With(paceVariable + "=2ms")}
+	return shell{harness.Shell{T: t, Dir: t.TempDir(), Env: environment, Job: append([]string{digits}, endless...)}.With(harness.PaceVariable + "=2ms")}
 }
 
 func (s shell) with(variables ...string) shell { return shell{s.With(variables...)} }
@@ -82,7 +82,7 @@ func (s shell) coord(args ...any) *process {
 // train is `coord run` to the end, in a folder of its own and at full speed. It returns the done event.
 func (s shell) train(job string, args ...any) drive.Event {
 	s.T.Helper()
-	return s.with(paceVariable + "=0").coord(append([]any{"run", job, "--json", "--dir", s.T.TempDir()}, args...)...).Await("done")
+	return s.with(harness.PaceVariable + "=0").coord(append([]any{"run", job, "--json", "--dir", s.T.TempDir()}, args...)...).Await("done")
 }
 
 // wantUndisturbed holds the state that an event names to that of a one-worker run of the job.

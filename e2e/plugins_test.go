@@ -4,16 +4,13 @@ import (
 	"os"
 	"time"
 
+	"github.com/lockstep/lockstep/e2e/internal/harness"
 	"github.com/lockstep/lockstep/optim"
 	"github.com/lockstep/lockstep/tensor/vec"
 )
 
-const (
-	// paceVariable is how long a step of the "scripted" optimizer sleeps, so that a job can last without using a core.
-	paceVariable = "E2E_PACE"
-	// plainVariable leaves the plug-in out, as a stock binary would.
-	plainVariable = "E2E_NO_PLUGINS"
-)
+// plainVariable leaves the plug-in out, as a stock binary would.
+const plainVariable = "E2E_NO_PLUGINS"
 
 // scripted is SGD with momentum that can also be slow, panic or crash.
 type scripted struct {
@@ -41,7 +38,7 @@ func (s scripted) Advance(_ []float64, count int64) {
 		go panic("the plug-in has a worse bug")
 		select {}
 	}
-	pace, _ := time.ParseDuration(os.Getenv(paceVariable))
+	pace, _ := time.ParseDuration(os.Getenv(harness.PaceVariable))
 	time.Sleep(pace)
 }
 

@@ -34,7 +34,7 @@ func TestAWorkerShortOfSharedMemoryWarnsOnceAndTrains(t *testing.T) {
 	if links := strings.Count(string(maps), "lockstep-ring"); links != 1 {
 		t.Errorf("%d of its links are shared, but it can only make the incoming one so", links)
 	}
-	c.finish()
+	c.Finish()
 	if warnings := strings.Count(short.Stderr(), "links use TCP"); warnings != 1 {
 		t.Errorf("it warned %d times", warnings)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/lockstep/lockstep/cli"
@@ -12,6 +13,9 @@ import (
 
 // RoleVariable makes the test binary play coord.
 const RoleVariable = "E2E_CHILD"
+
+// PaceVariable is how long a step of a test's own optimizer sleeps, so that a job can last without using a core.
+const PaceVariable = "E2E_PACE"
 
 // Root is the repository, as seen from a test package.
 const Root = "../.."
@@ -26,7 +30,7 @@ func Main(m *testing.M) {
 
 // NewShell returns a shell in the repository, with a cache of its own.
 func NewShell(t *testing.T) Shell {
-	return Shell{T: t, Dir: Root, Env: []string{"LOCKSTEP_CACHE=" + t.TempDir()}}
+	return Shell{T: t, Dir: Root, Env: []string{"LOCKSTEP_CACHE=" + t.TempDir()}, Job: []string{filepath.Join("examples", "digits.yaml")}}
 }
 
 // Coord starts the `coord` command.
@@ -37,16 +41,15 @@ func (s Shell) Coord(args ...string) *Process {
 	return s.With(RoleVariable + "=1").Start(append([]string{self}, args...)...)
 }
 
-var digits = filepath.Join("examples", "digits.yaml")
-
-func lasting(steps int64, args ...string) []string {
-	return append(args, digits, "--json", "--set", "epochs=null", "--set", fmt.Sprint("steps=", steps))
+func (s Shell) lasting(steps int64, args ...string) *Process {
+	s.T.Helper()
+	return s.Coord(slices.Concat(args, s.Job, []string{"--json", "--set", "epochs=null", "--set", fmt.Sprint("steps=", steps)})...)
 }
 
 // SubmitEndless follows a job that lasts until Finish, so that no fault can come too late.
 func (s Shell) SubmitEndless() *Process {
 	s.T.Helper()
-	return s.Coord(lasting(1e9, "submit", "--wait")...)
+	return s.lasting(1e9, "submit", "--wait")
 }
 
 // Status is where the endless job stands.
@@ -74,8 +77,11 @@ func (s Shell) Finish() {
 		s.T.Fatalf("pause gave %+v", paused)
 	}
 	steps := paused.Checkpoint.Step + 10
-	got := s.Coord(lasting(steps, "submit", "--wait")...).Exits(0).Await("done")
-	want := s.Coord(lasting(steps, "run", "--workers", "1", "--threads", "1", "--dir", s.T.TempDir())...).Exits(0).Await("done")
+	got := s.lasting(steps, "submit", "--wait").Exits(0).Await("done")
+	if got.StepsRun-got.Redone != 10 {
+		s.T.Errorf("after a pause at step %d the job gave %+v", paused.Checkpoint.Step, got)
+	}
+	want := s.With(PaceVariable+"=0").lasting(steps, "run", "--workers", "1", "--threads", "1", "--dir", s.T.TempDir()).Exits(0).Await("done")
 	if got.Step != steps || got.Digest != want.Digest {
 		s.T.Fatalf("step %d has digest %q, but one worker gives %q at step %d", got.Step, got.Digest, want.Digest, want.Step)
 	}

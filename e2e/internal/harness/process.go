@@ -26,6 +26,8 @@ type Shell struct {
 	Env []string
 	// Prefix goes before each command.
 	Prefix []string
+	// Job is the file, and any --set, of the endless job. Its name must be digits.
+	Job []string
 }
 
 // With returns the shell with more variables.
