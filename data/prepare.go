@@ -70,11 +70,26 @@ type selection struct {
 
 // Prepare reads the spec's sources into one file in the cache and returns its id, which
 // depends on the rows read and not on paths, compression or a table's dialect.
-// Sources that were prepared before are only hashed.
+// Sources that were prepared before are only hashed. A Provider is run each time.
 func (c *Cache) Prepare(ctx context.Context, spec Spec, task Task) (id string, err error) {
 	if err := cmp.Or(spec.Validate(), spec.suits(task)); err != nil {
 		return "", err
 	}
+	if spec.Eval != nil {
+		spec.Eval = new(*spec.Eval)
+	}
+	for i, from := range spec.sources() {
+		if provided := from.provided; provided != nil {
+			if err := c.provide(ctx, from); err != nil {
+				return "", option.At(sourceKeys[i], option.At(provided.name, err))
+			}
+			defer func() { err = provided.discard(from.Table, err) }()
+		}
+	}
+	return c.prepareFiles(ctx, spec, task)
+}
+
+func (c *Cache) prepareFiles(ctx context.Context, spec Spec, task Task) (id string, err error) {
 	files, err := listFiles(spec)
 	if err != nil {
 		return "", err

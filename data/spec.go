@@ -43,6 +43,7 @@ type Spec struct {
 }
 
 // Source names some rows: one of Inputs, Table, Images and Text, with the keys that follow it.
+// In a job file, a registered [Provider] may stand in place of Table.
 type Source struct {
 	Inputs string `json:"inputs,omitempty" help:"an IDX or .npy file of inputs"`
 	Labels string `json:"labels,omitempty" help:"an IDX or .npy file of their labels"`
@@ -60,6 +61,8 @@ type Source struct {
 
 	Text    string `json:"text,omitempty" help:"a text, whose bytes are the tokens"`
 	Context int    `json:"context,omitempty" range:"[1,65536]" help:"how many tokens the model sees at once"`
+
+	provided *provided // if set, Table is its name
 }
 
 // DefaultSpec returns the defaults, over which a job file is decoded.
@@ -68,6 +71,10 @@ func DefaultSpec() Spec { return Spec{Shuffle: true} }
 // Resolve makes the spec's relative paths relative to dir.
 func (s *Spec) Resolve(dir string) {
 	for _, source := range s.sources() {
+		if source.provided != nil {
+			source.provided.dir = dir
+			continue
+		}
 		for _, file := range source.files() {
 			if !filepath.IsAbs(*file.path) {
 				*file.path = filepath.Join(dir, *file.path)

@@ -1,7 +1,10 @@
 // Package model defines what Lockstep trains, and finds a model by its name in
 // a job file. Each family of models has a subpackage.
 //
-// Model is all that a family needs. It may add any of the optional interfaces:
+// The short way to add one is [Simple]: declare its tensors, and compute one shard.
+//
+// The built-in families implement [Options] and [Model], which sees all of a worker's shards
+// at once and need not store their gradients. A Model may add any of the optional interfaces:
 // Random, Curved, FirstOrder, Penalized, Tracker or Stepper (both Buffered)
 // for training, and Measured, Ranker, Writer or Painter for what is done with the result.
 package model
@@ -11,10 +14,9 @@ import (
 	"github.com/lockstep/lockstep/tensor"
 )
 
-// Options are the keys under `model` in a job file, decoded into a struct.
+// Options are a Family that builds its own Model.
 type Options interface {
-	// Task says how the data's labels are to be read.
-	Task() data.Task
+	Family
 
 	// Build checks the options against the data and returns the model.
 	// It allocates nothing large, so a job can be checked before it is run.

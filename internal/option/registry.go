@@ -1,9 +1,11 @@
 package option
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -71,29 +73,56 @@ func (r *Registry[T]) Decode(options map[string]any) (T, error) {
 	}
 	rest := maps.Clone(options)
 	delete(rest, "name")
-	if own, ok := any(defaults).(versioned); ok {
-		if wanted, given := rest["version"]; given && fmt.Sprint(wanted) != own.Version() {
-			return none, At("version", fmt.Errorf("the job needs version %v of the %s %q, but this program has version %s: use the same build everywhere",
-				wanted, r.kind, name, own.Version()))
+	if Version(defaults) != "" {
+		if err := r.CheckVersion(name, rest["version"]); err != nil {
+			return none, err
 		}
 		delete(rest, "version")
 	}
+	return Over(defaults, rest)
+}
 
+// Over returns defaults, which it may change, with settings decoded over them and validated.
+func Over[T any](defaults T, settings any) (entry T, err error) {
 	pointer := reflect.New(reflect.TypeOf(defaults))
 	pointer.Elem().Set(reflect.ValueOf(defaults))
-	if err := Decode(rest, pointer.Interface()); err != nil {
-		return none, err
+	fields := reflect.Indirect(pointer.Elem()).Addr().Interface()
+	if err := Decode(settings, fields); err != nil {
+		return entry, err
 	}
-	if entry, ok := reflect.Indirect(pointer.Elem()).Addr().Interface().(interface{ Validate() error }); ok {
-		if err := entry.Validate(); err != nil {
-			return none, err
+	if checked, ok := fields.(interface{ Validate() error }); ok {
+		if err := checked.Validate(); err != nil {
+			return entry, err
 		}
 	}
-	entry, _ := pointer.Elem().Interface().(T)
+	entry, _ = pointer.Elem().Interface().(T)
 	return entry, nil
 }
 
-type versioned interface{ Version() string }
+// Version returns the version that an entry declares, or "".
+func Version(entry any) string {
+	if versioned, ok := entry.(interface{ Version() string }); ok {
+		return versioned.Version()
+	}
+	return ""
+}
+
+// CheckVersion refuses a job's `version` key, unless it is nil or that of the named entry.
+func (r *Registry[T]) CheckVersion(name string, wanted any) error {
+	defaults, _ := r.Defaults(name)
+	if own := Version(defaults); wanted != nil && fmt.Sprint(wanted) != own {
+		return At("version", fmt.Errorf("the job needs version %v of the %s %q, but this program has version %s: use the same build everywhere",
+			wanted, r.kind, name, cmp.Or(own, "none")))
+	}
+	return nil
+}
+
+// Recover, when deferred, turns the panic of a registered part into an error that names it and has the stack.
+func Recover(err *error, kind, name string) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("the %s %q panicked: %v\n%s", kind, name, cause, debug.Stack())
+	}
+}
 
 // Canonical checks options and returns them with every default, and the entry's version, filled in.
 func (r *Registry[T]) Canonical(options map[string]any) (map[string]any, error) {
@@ -111,8 +140,8 @@ func (r *Registry[T]) Canonical(options map[string]any) (map[string]any, error) 
 			canonical[key] = Encode(options[key])
 		}
 	}
-	if own, ok := any(entry).(versioned); ok {
-		canonical["version"] = own.Version()
+	if version := Version(entry); version != "" {
+		canonical["version"] = version
 	}
 	return canonical, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/internal/conform"
 	"github.com/lockstep/lockstep/model/sequential/layer"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/random"
@@ -39,10 +40,10 @@ func BenchmarkStep(b *testing.B) {
 	} {
 		for _, threads := range []int{1, 2} {
 			b.Run(fmt.Sprintf("blocks=%d,heads=%d,width=%d,context=%d/threads=%d", c.Blocks, c.Heads, c.Width, c.context, threads), func(b *testing.B) {
-				p, shards := randomProblem(c.options, c.context, c.sequences), shardsOf(slices.Repeat([]int{c.sequences / 4}, 4)...)
+				p, shards := randomProblem(c.options, c.context, c.sequences), conform.Shards(slices.Repeat([]int{c.sequences / 4}, 4)...)
 				m, sum, losses := p.build(threads), raw.Make[float32](len(p.weights)), make([]model.Loss, len(shards))
 				perToken := c.Width * (c.Blocks*(12*c.Width+c.context) + vocabulary)
-				reportBest(b, 3*perToken*c.context*c.sequences, func() {}, func() { p.addTo(sum, losses, m, shards, len(shards), 16<<10) })
+				reportBest(b, 3*perToken*c.context*c.sequences, func() {}, func() { p.step(m, model.Batch{Set: p.set, Shards: shards}, sum, losses) })
 			})
 		}
 	}

@@ -1,83 +1,50 @@
 package gpt
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 	"testing"
 
-	"gonum.org/v1/gonum/diff/fd"
-
 	"github.com/lockstep/lockstep/data"
-	"github.com/lockstep/lockstep/internal/kernel"
-	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/internal/conform"
 	"github.com/lockstep/lockstep/tensor"
-	"github.com/lockstep/lockstep/tensor/random"
 	"github.com/lockstep/lockstep/tensor/vec"
 )
 
-// Each tensor's gradient is tried along a random direction. The sizes fill vectors and bands, or leave them ragged.
-func TestGradientAgreesWithFiniteDifferences(t *testing.T) {
+// The sizes fill vectors and bands, or leave them ragged.
+func TestConforms(t *testing.T) {
 	for _, c := range [][3]int{{2, 32, 32}, {3, 15, 37}, {1, 20, 16}, {4, 8, 1}} {
-		p, shards := randomProblem(options{Blocks: 2, Heads: c[0], Width: c[1]}, c[2], 2), shardsOf(2)
-		m, outputs := p.build(1), make([]float32, 2*vocabulary)
-		gradient, losses := p.sum(m, shards, 1)
-		offset := 0
-		for _, info := range m.Parameters() {
-			along := make([]float32, info.Len())
-			random.New(1, info.Name).Uniform(along, -1, 1)
-			want := fd.Derivative(func(by float64) float64 {
-				moved := slices.Clone(p.weights)
-				vec.AddScaled(moved[offset:][:len(along)], float32(by), along)
-				return must(m.Evaluate(moved, p.set, shards[0], outputs)).Sum / losses[0].Weight
-			}, 0, &fd.Settings{Formula: fd.Central, Step: 0x1p-8})
-			if got := vec.Dot(gradient[offset:][:len(along)], along) / losses[0].Weight; !(math.Abs(got-want) <= 3e-4+2e-3*math.Abs(want)) {
-				t.Errorf("heads, width and context %v: the slope along %s is %v, want %v", c, info.Name, got, want)
-			}
-			offset += len(along)
-		}
+		t.Run(fmt.Sprint("heads, width and context ", c), func(t *testing.T) {
+			p := randomProblem(options{Blocks: 2, Heads: c[0], Width: c[1]}, c[2], 3)
+			build := func(threads int) (model.Model, error) { return p.build(threads), nil }
+			conform.Run(t, conform.Subject{Build: build, Weights: p.weights, Batches: []model.Batch{p.batch(1, 0, 2)}, Small: p.batch(2)})
+		})
 	}
 }
 
-func TestSameBitsOnEverySplitLevelAndThreadCount(t *testing.T) {
+func TestSlicingChangesNoBit(t *testing.T) {
 	for _, c := range [][3]int{{2, 32, 16}, {3, 15, 21}} {
-		p, shards := randomProblem(options{Blocks: 2, Heads: c[0], Width: c[1]}, c[2], 7), shardsOf(1, 0, 5, 1)
-		want, wantLosses := p.sum(p.build(1), shards, len(shards))
-		sliced := false
-		for _, level := range kernel.Available() {
-			restore := kernel.Use(level)
-			for threads, perWorker := range map[int]int{1: 1, 2: 4, 3: 2, 4: 2} {
-				m := p.build(threads)
-				m.sliceRows = threads
-				got, losses := p.sum(m, shards, perWorker)
-				if !bytes.Equal(raw.Bytes(got), raw.Bytes(want)) || !slices.Equal(losses, wantLosses) {
-					t.Errorf("heads, width and context %v: other bits on %v with %d threads and %d shards a worker", c, level, threads, perWorker)
-				}
+		p := randomProblem(options{Blocks: 2, Heads: c[0], Width: c[1]}, c[2], 7)
+		var built []*transformer
+		// The first model, to which the others are held, is an ordinary one.
+		build := func(threads int) (model.Model, error) {
+			m := p.build(threads)
+			if n := len(built); n%3 == 2 {
 				m.weightBytes = math.MaxInt32 // as in a model so large that it stores no gradients
-				if got, _ = p.sum(m, shards, perWorker); !bytes.Equal(raw.Bytes(got), raw.Bytes(want)) {
-					t.Errorf("heads, width and context %v: other bits in one pass, on %v with %d threads", c, level, threads)
-				}
-				sliced = sliced || m.stored != nil
+			} else if n > 0 {
+				m.sliceRows = n
 			}
-			restore()
+			built = append(built, m)
+			return m, nil
 		}
-		if !sliced {
-			t.Error("no shard was sliced")
+		if err := conform.SameBitsOnAnyRing.On(conform.Subject{Build: build, Weights: p.weights, Batches: []model.Batch{p.batch(1, 0, 5, 1)}}); err != nil {
+			t.Errorf("heads, width and context %v: %v", c, err)
 		}
-	}
-}
-
-func TestEmptyShardsAddNothing(t *testing.T) {
-	p := randomProblem(options{Blocks: 1, Heads: 2, Width: 8}, 64, 20)
-	for _, before := range [][][]int{shardsOf(0, 0), shardsOf(10, 10)} {
-		m := p.build(2)
-		p.sum(m, before, 2)
-		got, losses := p.sum(m, shardsOf(0, 0), 2)
-		if !bytes.Equal(raw.Bytes(got), make([]byte, 4*len(got))) || total(losses) != (model.Loss{}) {
-			t.Errorf("an empty batch has the loss %v, or a gradient", total(losses))
+		if built[1].stored == nil || built[2].stored != nil {
+			t.Error("the shards were not tried both in slices and in one pass")
 		}
 	}
 }
@@ -116,9 +83,9 @@ func TestInitIsThatOfTorchNN(t *testing.T) {
 
 func TestASteadyStepAllocatesNothing(t *testing.T) {
 	p := randomProblem(options{Blocks: 1, Heads: 2, Width: 16}, 33, 20)
-	for _, shards := range [][][]int{shardsOf(1, 1), shardsOf(10, 10)} {
+	for _, batch := range []model.Batch{p.batch(1, 1), p.batch(10, 10)} {
 		m, sum, losses := p.build(1), slices.Clone(p.weights), make([]model.Loss, 2)
-		if n := testing.AllocsPerRun(5, func() { p.addTo(sum, losses, m, shards, 2, 1000) }); n != 0 {
+		if n := testing.AllocsPerRun(5, func() { p.step(m, batch, sum, losses) }); n != 0 {
 			t.Errorf("%v allocations in a step", n)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/internal/conform"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/random"
 )
@@ -48,39 +49,13 @@ func (p problem) build(threads int) *transformer {
 	return must(p.Build(model.Env{Schema: p.schema, Seed: 1, Threads: threads})).(*transformer)
 }
 
-// shardsOf deals out the first rows in shards of the given sizes.
-func shardsOf(sizes ...int) [][]int {
-	shards, next := make([][]int, len(sizes)), 0
-	for s, size := range sizes {
-		for range size {
-			shards[s], next = append(shards[s], next), next+1
-		}
-	}
-	return shards
+func (p problem) batch(sizes ...int) model.Batch {
+	return model.Batch{Set: p.set, Shards: conform.Shards(sizes...)}
 }
 
-// addTo adds the shards' gradients as a ring does: each worker holds some shards and folds them in blocks.
-func (p problem) addTo(sum []float32, losses []model.Loss, m model.Model, shards [][]int, perWorker, block int) {
-	for from := 0; from < len(shards); from += perWorker {
-		to := min(from+perWorker, len(shards))
-		folder := must(m.Gradient(p.weights, model.Batch{Set: p.set, Shards: shards[from:to]}, losses[from:to]))
-		for at := 0; at < len(sum); at += block {
-			folder.Fold(sum[at:min(at+block, len(sum))], at, tensor.Run{To: to - from}, from == 0)
-		}
-	}
-}
-
-func (p problem) sum(m model.Model, shards [][]int, perWorker int) ([]float32, []model.Loss) {
-	sum, losses := make([]float32, len(p.weights)), make([]model.Loss, len(shards))
-	p.addTo(sum, losses, m, shards, perWorker, 1000)
-	return sum, losses
-}
-
-func total(losses []model.Loss) (all model.Loss) {
-	for _, l := range losses {
-		all.Sum, all.Weight = all.Sum+l.Sum, all.Weight+l.Weight
-	}
-	return all
+// step is one worker's part of a step.
+func (p problem) step(m model.Model, batch model.Batch, sum []float32, losses []model.Loss) {
+	conform.Fold(must(m.Gradient(p.weights, batch, losses)), sum, 16<<10, len(losses), true)
 }
 
 // wantClose measures the error against the largest number wanted.

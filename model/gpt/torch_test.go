@@ -7,6 +7,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/safetensors"
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/internal/conform"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/vec"
 )
@@ -34,18 +35,18 @@ func TestAgreesWithPyTorch(t *testing.T) {
 		copy(got.Bytes, golden["weights."+got.Name].Bytes)
 	}
 
-	gradient, losses := p.sum(m, shardsOf(3, 0, 2), 3)
-	wantClose(t, "the loss", mean(total(losses)), values("loss"), tolerance)
-	vec.Scale(gradient, float32(1/total(losses).Weight))
+	gradient, losses := conform.Sum(m, p.weights, p.batch(3, 0, 2), 3, 1000)
+	wantClose(t, "the loss", mean(conform.Total(losses)), values("loss"), tolerance)
+	vec.Scale(gradient, float32(1/conform.Total(losses).Weight))
 	for _, got := range tensor.Split(gradient, m.Parameters()) {
 		wantClose(t, "the gradient of "+got.Name, tensor.Values[float32](got), values("gradient."+got.Name), tolerance)
 	}
 
 	m.sliceRows = 2
 	outputs, metrics := make([]float32, rows*m.Outputs()), make([]model.Loss, len(m.Metrics()))
-	wantClose(t, "the evaluated loss", mean(must(m.Evaluate(p.weights, p.set, shardsOf(rows)[0], outputs))), values("loss"), tolerance)
+	wantClose(t, "the evaluated loss", mean(must(m.Evaluate(p.weights, p.set, conform.Shards(rows)[0], outputs))), values("loss"), tolerance)
 	wantClose(t, "the outputs", outputs, values("last"), tolerance)
-	wantClose(t, "the measured loss", mean(must(m.Measure(p.weights, p.set, shardsOf(rows)[0], metrics))), values("loss"), tolerance)
+	wantClose(t, "the measured loss", mean(must(m.Measure(p.weights, p.set, conform.Shards(rows)[0], metrics))), values("loss"), tolerance)
 	wantClose(t, "the accuracy", mean(metrics[0]), values("accuracy"), tolerance)
 
 	next := func(text []byte) []float32 {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/internal/conform"
 )
 
 // BenchmarkStep times one worker's Gradient and Fold of four shards, at the initial
@@ -34,11 +35,11 @@ func BenchmarkStep(b *testing.B) {
 					shape = []int{1, 28, 28}
 				}
 				p := randomProblem(job.model, shape, 10, batches*4*job.rows)
-				m, shards := p.build(threads), shardsOf(slices.Repeat([]int{job.rows}, batches*4)...)
+				m, shards := p.build(threads), conform.Shards(slices.Repeat([]int{job.rows}, batches*4)...)
 				sum, losses, best := raw.Make[float32](len(p.weights)), make([]model.Loss, 4), time.Hour
 				for step := 0; b.Loop(); step++ {
 					began, batch := time.Now(), model.Batch{Set: p.set, Shards: shards[step%batches*4:][:4]}
-					foldAll(must(m.Gradient(p.weights, batch, losses)), sum, job.block, 4, true)
+					conform.Fold(must(m.Gradient(p.weights, batch, losses)), sum, job.block, 4, true)
 					best = min(best, time.Since(began))
 				}
 				b.ReportMetric(best.Seconds()*1e6, "best-µs")

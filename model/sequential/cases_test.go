@@ -14,6 +14,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/safetensors"
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/internal/conform"
 	"github.com/lockstep/lockstep/model/sequential/layer"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/random"
@@ -101,7 +102,7 @@ func TestEachLayerAgreesWithPyTorch(t *testing.T) {
 			wantGradient = append(wantGradient, c.values("gradient."+got.Name)...)
 		}
 
-		if p.buffers = p.tracked(shardsOf(rows)); len(m.Parameters())*3+len(p.buffers)*2+4 != len(c.tensors) {
+		if p.buffers = p.tracked(conform.Shards(rows)); len(m.Parameters())*3+len(p.buffers)*2+4 != len(c.tensors) {
 			t.Fatalf("%v and %v are not all that PyTorch has", m.Parameters(), model.Buffers(m))
 		}
 		for _, got := range p.buffers {
@@ -109,12 +110,12 @@ func TestEachLayerAgreesWithPyTorch(t *testing.T) {
 		}
 
 		outputs := make([]float32, rows*caseOutputs)
-		must(p.build(1).Evaluate(p.weights, p.set, shardsOf(rows)[0], outputs))
+		must(p.build(1).Evaluate(p.weights, p.set, conform.Shards(rows)[0], outputs))
 		wantClose(t, "the outputs", widen(outputs), widen(c.values("outputs")), tolerance)
 		if m.(model.Random).IsRandom() {
 			return // PyTorch draws other numbers
 		}
-		gradient, loss := p.mean(shardsOf(6, 0, 2, 3))
+		gradient, loss := p.mean(conform.Shards(6, 0, 2, 3))
 		wantClose(t, "the gradient", gradient, widen(wantGradient), tolerance)
 		wantClose(t, "the loss", []float64{loss}, widen(c.values("loss")), tolerance)
 	})
@@ -136,7 +137,7 @@ func TestEachLayerStartsAsInPyTorch(t *testing.T) {
 	eachCase(t, func(t *testing.T, c layerCase) {
 		p := c.problem("cross_entropy")
 		m := p.build(1).(model.Tracker)
-		for _, got := range append(tensor.Split(p.weights, m.Parameters()), initialBuffers(m)...) {
+		for _, got := range append(tensor.Split(p.weights, m.Parameters()), conform.FirstBuffers(m)...) {
 			want := c.values("initial." + got.Name)
 			if slices.Min(want) == slices.Max(want) && (len(want) > 1 || got.Type == tensor.Int64) {
 				wantTensor(t, got, c.tensors["initial."+got.Name], 0)

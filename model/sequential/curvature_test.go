@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/internal/conform"
 	"github.com/lockstep/lockstep/model/sequential/layer"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/random"
@@ -46,7 +47,7 @@ func eachProduct(t *testing.T, test func(t *testing.T, plain, product problem, v
 func TestHessianVectorAgreesWithFiniteDifferences(t *testing.T) {
 	eachProduct(t, func(t *testing.T, p, product problem, v []float32) {
 		const step = 1.0 / 4096
-		rows := shardsOf(3, 3)[1:] // none of these lies within a step of a ReLU's corner
+		rows := conform.Shards(3, 3)[1:] // none of these lies within a step of a ReLU's corner
 		gradientAt := func(along float32) []float64 {
 			moved := p
 			moved.weights = slices.Clone(p.weights)
@@ -65,9 +66,9 @@ func TestHessianVectorAgreesWithFiniteDifferences(t *testing.T) {
 
 func TestHessianVectorIsTheSameOnAnySplit(t *testing.T) {
 	eachProduct(t, func(t *testing.T, _, product problem, _ []float32) {
-		wantSameBitsEverywhere(t, product, shardsOf(0, 5, curvatureRows+3, 0, 1))
-		want, _ := product.mean(shardsOf(100, 100, 100))
-		got, _ := product.mean(shardsOf(300))
+		wantSameBitsEverywhere(t, product, conform.Shards(0, 5, curvatureRows+3, 0, 1))
+		want, _ := product.mean(conform.Shards(100, 100, 100))
+		got, _ := product.mean(conform.Shards(300))
 		wantClose(t, "the product in slices", got, want, 1e-5)
 	})
 }

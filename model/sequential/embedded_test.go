@@ -15,6 +15,7 @@ import (
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/option"
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/internal/conform"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/random"
 )
@@ -78,8 +79,8 @@ func TestEmbeddingsEqualAProductWithOneHotRows(t *testing.T) {
 	}
 	oneHot.schema, oneHot.set, oneHot.weights = p.schema, p.set, append(first, p.weights[:head]...)
 
-	got, loss := p.mean(shardsOf(40, 0, 300))
-	dense, wantLoss := oneHot.mean(shardsOf(340))
+	got, loss := p.mean(conform.Shards(40, 0, 300))
+	dense, wantLoss := oneHot.mean(conform.Shards(340))
 	want := append(dense[len(first):], make([]float64, len(got)-head)...) // a missing cell's vector has no gradient
 	for own, place := range places {
 		want[own] = dense[place]
@@ -87,10 +88,9 @@ func TestEmbeddingsEqualAProductWithOneHotRows(t *testing.T) {
 	wantClose(t, "the gradient and the loss", append(got, loss), append(want, wantLoss), 1e-6)
 }
 
-func TestEmbeddingsKeepTheirBitsEverywhere(t *testing.T) {
+func TestEmbeddingsConform(t *testing.T) {
 	p := tableProblem(tableModel, 50)
-	wantSameBitsEverywhere(t, p, shardsOf(0, 1, 70, 0, 0, 0, 13, 1))
-	wantSameBitsEverywhere(t, p, shardsOf(0, 5, longShard+3, 0, 1, 9))
+	conform.Run(t, p.subject(conform.Shards(0, 1, 70, 0, 0, 0, 13, 1), conform.Shards(0, 5, longShard+3, 0, 1, 9)))
 }
 
 func TestThePenaltyCountsEachCategoryOfTheWholeBatchOnce(t *testing.T) {
@@ -121,10 +121,10 @@ func TestThePenaltyCountsEachCategoryOfTheWholeBatchOnce(t *testing.T) {
 
 func TestAStepsMemoryFollowsTheBatchAndNotTheVocabulary(t *testing.T) {
 	p := tableProblem(tableModel, 200_000)
-	for _, shards := range [][][]int{shardsOf(40, 41), shardsOf(300, 300)} {
+	for _, shards := range [][][]int{conform.Shards(40, 41), conform.Shards(300, 300)} {
 		m, losses, sum := p.build(1).(*embedded), make([]model.Loss, 2), slices.Clone(p.weights)
 		step := func() {
-			foldAll(must(m.Gradient(p.weights, model.Batch{Set: p.set, Shards: shards}, losses)), sum, 1<<14, 2, true)
+			conform.Fold(must(m.Gradient(p.weights, model.Batch{Set: p.set, Shards: shards}, losses)), sum, 1<<14, 2, true)
 		}
 		if bytes := allocated(step); bytes > int64(len(p.weights)) {
 			t.Errorf("the first step took %d bytes, for %d weights", bytes, len(p.weights))
@@ -163,11 +163,11 @@ func BenchmarkEmbeddings(b *testing.B) {
 	for _, users := range []int{1000, 100_000} {
 		b.Run(fmt.Sprint("users=", users), func(b *testing.B) {
 			p := tableProblem("{embeddings: {dim: 16, columns: [user, ad]}, layers: [{dense: 64}, relu, {dense: 3}]}", users)
-			m, batch := p.build(1), model.Batch{Set: p.set, Shards: shardsOf(128, 128, 128, 128)}
+			m, batch := p.build(1), model.Batch{Set: p.set, Shards: conform.Shards(128, 128, 128, 128)}
 			sum, losses, best := slices.Clone(p.weights), make([]model.Loss, 4), time.Hour
 			for b.Loop() {
 				began := time.Now()
-				foldAll(must(m.Gradient(p.weights, batch, losses)), sum, 16<<10, 4, true)
+				conform.Fold(must(m.Gradient(p.weights, batch, losses)), sum, 16<<10, 4, true)
 				best = min(best, time.Since(began))
 			}
 			b.ReportMetric(best.Seconds()*1e6, "best-µs")

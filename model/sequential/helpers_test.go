@@ -10,6 +10,7 @@ import (
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/internal/conform"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/random"
 )
@@ -84,7 +85,7 @@ func (p problem) build(threads int) model.Model {
 	m := must(p.options.Build(model.Env{Schema: p.schema, Seed: 1, Threads: threads}))
 	if tracker, ok := m.(model.Tracker); ok {
 		if p.buffers == nil {
-			p.buffers = initialBuffers(tracker)
+			p.buffers = conform.FirstBuffers(tracker)
 		}
 		if err := tracker.UseBuffers(p.buffers); err != nil {
 			panic(err)
@@ -93,19 +94,11 @@ func (p problem) build(threads int) model.Model {
 	return m
 }
 
-func initialBuffers(m model.Tracker) (buffers []tensor.Tensor) {
-	for _, buffer := range m.Buffers() {
-		buffers = append(buffers, tensor.New(buffer.Info))
-	}
-	m.InitBuffers(buffers)
-	return buffers
-}
-
 // tracked returns the buffers after one step on the shards.
 func (p problem) tracked(shards [][]int) (next []tensor.Tensor) {
 	m := p.build(1).(model.Tracker)
 	sum, _ := p.sum(m, shards, len(shards), len(p.weights))
-	next = initialBuffers(m)
+	next = conform.FirstBuffers(m)
 	for i, buffer := range p.buffers {
 		copy(next[i].Bytes, buffer.Bytes)
 	}
@@ -113,51 +106,24 @@ func (p problem) tracked(shards [][]int) (next []tensor.Tensor) {
 	return next
 }
 
-// shardsOf deals out the first rows in shards of the given sizes.
-func shardsOf(sizes ...int) (shards [][]int) {
-	next := 0
-	for _, size := range sizes {
-		var shard []int
-		for range size {
-			shard, next = append(shard, next), next+1
-		}
-		shards = append(shards, shard)
-	}
-	return shards
-}
+func (p problem) batch(shards [][]int) model.Batch { return model.Batch{Set: p.set, Shards: shards} }
 
-// sum adds the shards' gradients as a ring does: each worker holds some shards and folds them in blocks.
-// Any statistics follow the gradient.
 func (p problem) sum(m model.Model, shards [][]int, perWorker, block int) ([]float32, []model.Loss) {
-	sum, losses := make([]float32, len(p.weights)), make([]model.Loss, len(shards))
-	tracker, tracks := m.(model.Tracker)
-	if tracks {
-		sum = append(sum, make([]float32, tracker.StatisticsLen())...)
-	}
-	for from := 0; from < len(shards); from += perWorker {
-		to := min(from+perWorker, len(shards))
-		folder := must(m.Gradient(p.weights, model.Batch{Set: p.set, Shards: shards[from:to]}, losses[from:to]))
-		foldAll(folder, sum[:len(p.weights)], block, to-from, from == 0)
-		if tracks {
-			foldAll(tracker.Statistics(), sum[len(p.weights):], block, to-from, from == 0)
-		}
-	}
-	return sum, losses
+	return conform.Sum(m, p.weights, p.batch(shards), perWorker, block)
 }
 
-func foldAll(folder tensor.Folder, sum []float32, block, shards int, first bool) {
-	for at := 0; at < len(sum); at += block {
-		folder.Fold(sum[at:min(at+block, len(sum))], at, tensor.Run{To: shards}, first)
+func (p problem) subject(batches ...[][]int) conform.Subject {
+	s := conform.Subject{Build: func(threads int) (model.Model, error) { return p.build(threads), nil }, Weights: p.weights, Small: p.batch(conform.Shards(3, 3, 1)[1:])}
+	for _, shards := range batches {
+		s.Batches = append(s.Batches, p.batch(shards))
 	}
+	return s
 }
 
 // mean returns the batch's gradient and loss.
 func (p problem) mean(shards [][]int) (gradient []float64, loss float64) {
 	sum, losses := p.sum(p.build(1), shards, len(shards), len(p.weights))
-	var total model.Loss
-	for _, l := range losses {
-		total.Sum, total.Weight = total.Sum+l.Sum, total.Weight+l.Weight
-	}
+	total := conform.Total(losses)
 	for _, x := range sum[:len(p.weights)] {
 		gradient = append(gradient, float64(x)/total.Weight)
 	}
@@ -183,12 +149,9 @@ func wantClose(t *testing.T, what string, got, want []float64, tolerance float64
 	}
 }
 
-// wantBits counts every NaN as the same.
 func wantBits(t *testing.T, what string, got, want []float32) {
 	t.Helper()
-	for i, x := range got {
-		if math.Float32bits(x) != math.Float32bits(want[i]) && !(math.IsNaN(float64(x)) && math.IsNaN(float64(want[i]))) {
-			t.Fatalf("%s: number %d is %v, want %v", what, i, x, want[i])
-		}
+	if err := conform.Differs(got, want); err != nil {
+		t.Fatalf("%s: %v", what, err)
 	}
 }

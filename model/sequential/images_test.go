@@ -10,6 +10,7 @@ import (
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/option"
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/internal/conform"
 	"github.com/lockstep/lockstep/tensor"
 )
 
@@ -48,7 +49,7 @@ func TestSameBitsInALargerConvolutionalNetwork(t *testing.T) {
 	p := randomProblem(`layers: [{conv: {channels: 32, kernel: 3, padding: 1}}, relu, {max_pool: 2},
   {residual: [{conv: {channels: 32, kernel: 3, padding: 1}}, relu, dropout]},
   {conv: {channels: 40, kernel: 3, stride: 2, padding: 1}}, switchable_norm, flatten, {dense: 3}]`, []int{3, 9, 10}, 3, 12)
-	wantSameBitsEverywhere(t, p, shardsOf(4, 0, 1, 2))
+	wantSameBitsEverywhere(t, p, conform.Shards(4, 0, 1, 2))
 }
 
 func TestAConvolutionGivesTheSameGradientWithAndWithoutTheLayersThatItAbsorbs(t *testing.T) {
@@ -59,15 +60,15 @@ func TestAConvolutionGivesTheSameGradientWithAndWithoutTheLayersThatItAbsorbs(t 
 	if a, b := fused.build(1).Scratch(1, 9), apart.build(1).Scratch(1, 9); 2*a > b {
 		t.Errorf("absorbing the layers takes the memory from %d only to %d", b, a)
 	}
-	got, _ := fused.mean(shardsOf(9))
-	want, _ := apart.mean(shardsOf(9))
+	got, _ := fused.mean(conform.Shards(9))
+	want, _ := apart.mean(conform.Shards(9))
 	wantClose(t, "the gradient", got, want, 1e-6)
 }
 
 func TestAugmentationChangesTrainingAndNotEvaluation(t *testing.T) {
 	p := randomProblem("layers: [flatten, {dense: 3}]", []int{1, 4, 4}, 3, 20)
 	losses := func() (training, evaluation float64) {
-		m, rows := p.build(1), shardsOf(20)
+		m, rows := p.build(1), conform.Shards(20)
 		_, trained := p.sum(m, rows, 1, 100)
 		return trained[0].Sum, must(m.Evaluate(p.weights, p.set, rows[0], make([]float32, 60))).Sum
 	}
@@ -85,7 +86,7 @@ func TestDropoutDrawsAFairMaskForEachSeedStepRowAndLayer(t *testing.T) {
 		p := randomProblem("{layers: ["+layers+", {dense: 1}], loss: mse}", []int{width}, 1, 2)
 		set := newSet(p.schema, slices.Repeat([]float32{1}, 2*width), []float32{9, 9})
 		m, gradient := must(p.options.Build(model.Env{Schema: p.schema, Seed: seed, Threads: 1})), make([]float32, width+1)
-		foldAll(must(m.Gradient(p.weights, model.Batch{Set: set, Step: step, Shards: [][]int{{row}}}, make([]model.Loss, 1))), gradient, width, 1, true)
+		conform.Fold(must(m.Gradient(p.weights, model.Batch{Set: set, Step: step, Shards: [][]int{{row}}}, make([]model.Loss, 1))), gradient, width, 1, true)
 		for _, x := range gradient[:width] {
 			if kept = append(kept, x != 0); x != 0 {
 				wantClose(t, "the scale", []float64{float64(x / gradient[width])}, []float64{1 / (1 - rate)}, 1e-6)
@@ -122,14 +123,14 @@ func batchNormProblem() problem {
 
 func TestRunningStatisticsAreThoseOfTheWholeBatch(t *testing.T) {
 	p := batchNormProblem()
-	want := p.tracked(shardsOf(8))
+	want := p.tracked(conform.Shards(8))
 	for _, sizes := range [][]int{{3, 0, 1, 4}, {1, 1, 1, 1, 1, 1, 1, 1}} {
-		for i, got := range p.tracked(shardsOf(sizes...))[:2] {
+		for i, got := range p.tracked(conform.Shards(sizes...))[:2] {
 			wantTensor(t, got, want[i], 1e-6)
 		}
 	}
 	// One value has a mean, but no variance.
-	lone := p.tracked(shardsOf(1))
+	lone := p.tracked(conform.Shards(1))
 	if mean := tensor.Values[float32](lone[0]); slices.Max(mean) == slices.Min(mean) {
 		t.Errorf("the running mean stayed at %v", mean)
 	}
@@ -138,8 +139,8 @@ func TestRunningStatisticsAreThoseOfTheWholeBatch(t *testing.T) {
 
 func TestAShardOfOneValueIsNormalizedAsInEvaluation(t *testing.T) {
 	p := batchNormProblem()
-	p.buffers = p.tracked(shardsOf(8))
-	_, losses := p.sum(p.build(1), shardsOf(1), 1, 100)
+	p.buffers = p.tracked(conform.Shards(8))
+	_, losses := p.sum(p.build(1), conform.Shards(1), 1, 100)
 	if want := must(p.build(1).Evaluate(p.weights, p.set, []int{0}, make([]float32, 3))); losses[0] != want {
 		t.Errorf("the loss is %v, want %v", losses[0], want)
 	}
@@ -147,7 +148,7 @@ func TestAShardOfOneValueIsNormalizedAsInEvaluation(t *testing.T) {
 
 // In slices, each would be normalized by other rows once the order is changed.
 func TestALongShardIsNormalizedAsAWhole(t *testing.T) {
-	p, rows := batchNormProblem(), shardsOf(2*longShard+9)
+	p, rows := batchNormProblem(), conform.Shards(2*longShard+9)
 	want, _ := p.mean(rows)
 	slices.Reverse(rows[0])
 	got, _ := p.mean(rows)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/data"
+	"github.com/lockstep/lockstep/internal/option"
 	"github.com/lockstep/lockstep/internal/parallel"
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/model"
@@ -142,7 +143,8 @@ func (n *network) gradientInSlices(weights []float32, batch model.Batch, losses 
 	return &n.stored
 }
 
-func (n *network) Evaluate(weights []float32, set *data.Set, rows []int, outputs []float32) (model.Loss, error) {
+func (n *network) Evaluate(weights []float32, set *data.Set, rows []int, outputs []float32) (_ model.Loss, err error) {
+	defer option.Recover(&err, "model", "sequential") // a layer has no other way to fail
 	if err := n.checkIDs(set, rows); err != nil {
 		return model.Loss{}, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/option"
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/internal/conform"
 )
 
 func TestErrorsNameThePlaceTheCauseAndTheCure(t *testing.T) {
@@ -75,7 +76,7 @@ func TestBuildAllocatesNothingLarge(t *testing.T) {
 func TestScratchForetellsMemoryAndLongShardsAddNone(t *testing.T) {
 	p := randomProblem("layers: [{dense: 1024}, relu, {dense: 32}, relu, {dense: 10}]", []int{30}, 10, 2400)
 	for _, rows := range []int{64, 600} {
-		m, shards := p.build(1), shardsOf(rows, rows, rows, rows)
+		m, shards := p.build(1), conform.Shards(rows, rows, rows, rows)
 		used := allocated(func() { must(m.Gradient(p.weights, model.Batch{Set: p.set, Shards: shards}, make([]model.Loss, 4))) })
 		if told := m.Scratch(4, rows); used > told*5/4 || used < told/2 {
 			t.Errorf("shards of %d rows took %d bytes, and Scratch said %d", rows, used, told)

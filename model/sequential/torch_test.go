@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/internal/conform"
 	"github.com/lockstep/lockstep/tensor"
 )
 
@@ -46,9 +47,9 @@ func TestAgreesWithPyTorch(t *testing.T) {
 		}
 
 		outputs := make([]float32, rows*m.Outputs())
-		must(m.Evaluate(p.weights, p.set, shardsOf(rows)[0], outputs))
+		must(m.Evaluate(p.weights, p.set, conform.Shards(rows)[0], outputs))
 		wantClose(t, "the outputs", widen(outputs), c.Outputs, tolerance)
-		gradient, loss := p.mean(shardsOf(6, 0, 1, 4))
+		gradient, loss := p.mean(conform.Shards(6, 0, 1, 4))
 		wantClose(t, "the gradient", gradient, wantGradient, tolerance)
 		wantClose(t, "the loss", []float64{loss}, []float64{c.Loss}, tolerance)
 	}

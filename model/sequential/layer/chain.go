@@ -23,6 +23,27 @@ type link struct {
 	Layer
 	learner      Learner // nil for a layer with no parameters
 	offset, size int     // of its parameters among the chain's
+
+	name            string
+	outputs, inputs int // numbers in a row of its output and of its input's gradient; 0 if not checked
+}
+
+// expect notes the lengths that the layer must return. A convolution and what it absorbs settle theirs together.
+func (l *link) expect(name string, at Place) {
+	switch l.Layer.(type) {
+	case *convolution, absorbed:
+		return
+	}
+	l.name, l.outputs = name, width(l.Shape())
+	if at.InputGradient {
+		l.inputs = width(at.Input)
+	}
+}
+
+func (l *link) checkLength(method string, values []float32, pass Pass, each int) {
+	if want := pass.Rows() * each; each > 0 && len(values) != want {
+		panic(fmt.Sprintf("the layer %q returned %d numbers from %s, but %d rows of %d make %d", l.name, len(values), method, pass.Rows(), each, want))
+	}
 }
 
 func (l *link) own(flat []float32) []float32 {
@@ -45,12 +66,15 @@ func NewChain(specs []Spec, at Place) (*Chain, error) {
 	for i, spec := range specs {
 		at.Prefix = fmt.Sprintf("%s%d.", prefix, i)
 		c.arrange(&at, orderOf(spec.Options))
-		built, err := spec.Options.Build(at)
+		built, err := spec.build(at)
 		if err != nil {
 			return nil, option.At(i, err)
 		}
 		at.Vocabulary = 0
 		next := link{Layer: c.absorb(built), offset: offset}
+		if spec.registered != nil {
+			next.expect(spec.Name, at)
+		}
 		if learner, ok := built.(Learner); ok {
 			next.learner, next.size = learner, tensor.TotalLen(learner.Parameters())
 			c.parameters = append(c.parameters, learner.Parameters()...)
@@ -101,6 +125,7 @@ func (c *Chain) Init(weights []float32) {
 func (c *Chain) Forward(pass Pass, weights, values []float32) []float32 {
 	for _, l := range c.links {
 		values = l.Forward(pass, l.own(weights), values)
+		l.checkLength("Forward", values, pass, l.outputs)
 	}
 	return values
 }
@@ -118,6 +143,7 @@ func (c *Chain) Backward(pass Pass, weights, grad, stored []float32) []float32 {
 			clear(l.own(stored))
 		}
 		grad = l.Backward(pass, l.own(weights), grad, l.own(stored))
+		l.checkLength("Backward", grad, pass, l.inputs)
 	}
 	return grad
 }

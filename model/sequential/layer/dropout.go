@@ -18,6 +18,7 @@ type dropoutOptions struct {
 	Rate float64
 }
 
+func (o *dropoutOptions) IsRandom() bool    { return float32(o.Rate) > 0 }
 func (o *dropoutOptions) EncodeOption() any { return o.Rate }
 
 func (o *dropoutOptions) DecodeOption(value any) error {
@@ -36,7 +37,6 @@ func (o *dropoutOptions) Build(at Place) (Layer, error) {
 		r := d.groups.group(i)
 		kernel.Dropout(r.of(d.dst), r.of(d.src), d.counters, r.each(d.firstKeys), r.each(d.secondKeys), d.rate, d.scale, d.width)
 	}
-	at.traits.random = at.traits.random || d.rate > 0
 	return d, nil
 }
 

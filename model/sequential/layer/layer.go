@@ -1,4 +1,7 @@
 // Package layer holds the layers of a network, as in torch.nn, and finds them by name.
+//
+// The short way to add one is [Simple], which works a row at a time. The built-in
+// layers implement [Options] and [Layer], which sees all of a worker's rows at once.
 package layer
 
 import (
