@@ -32,6 +32,7 @@ const (
 	keyJob      = keyPrefix + "job"
 	keySchema   = keyPrefix + "schema"
 	keyWeights  = keyPrefix + "weights"
+	keyAliases  = keyPrefix + "aliases"
 	keyChecksum = keyPrefix + "checksum"
 )
 
@@ -54,6 +55,8 @@ type Info struct {
 	Schema json.RawMessage
 	// Weights is the prefix of the tensors that make the model, such as "model." or "best.".
 	Weights string
+	// Aliases gives the tensor of the model that each second name stands for, as with tied weights.
+	Aliases map[string]string
 }
 
 // Encode writes a checkpoint over dst, and returns it and info with Step and Digest filled in.
@@ -88,7 +91,7 @@ func DecodeAs(b []byte, digest string) (*tensor.State, Info, error) {
 
 // encode writes a file of the tensors in content, which has the given digest.
 func encode(dst []byte, kind string, content *tensor.State, digest string, info Info) []byte {
-	dst = safetensors.Append(dst[:0], content.Tensors(), map[string]string{
+	metadata := map[string]string{
 		"format":    "pt", // some Python loaders refuse metadata without it
 		keyVersion:  strconv.Itoa(formatVersion),
 		keyKind:     kind,
@@ -99,7 +102,12 @@ func encode(dst []byte, kind string, content *tensor.State, digest string, info 
 		keySchema:   string(info.Schema),
 		keyWeights:  info.Weights,
 		keyChecksum: strings.Repeat("0", checksumDigits),
-	})
+	}
+	if len(info.Aliases) > 0 {
+		text, _ := json.Marshal(info.Aliases) // strings always encode; keys are sorted
+		metadata[keyAliases] = string(text)
+	}
+	dst = safetensors.Append(dst[:0], content.Tensors(), metadata)
 	field, sum := checksum(dst, digest)
 	copy(field, sum)
 	return dst
@@ -148,6 +156,12 @@ func decode(b []byte) (file, error) {
 	if field, sum := checksum(b, state.Digest()); string(field) != sum {
 		return file{}, errors.New("the file is damaged or was edited: its content does not match its checksum; use another copy or an earlier checkpoint")
 	}
+	var aliases map[string]string
+	if text := metadata[keyAliases]; text != "" {
+		if err := json.Unmarshal([]byte(text), &aliases); err != nil {
+			return file{}, fmt.Errorf("cannot read the file's tied names: %w", err)
+		}
+	}
 	return file{kind: metadata[keyKind], state: state, info: Info{
 		Step:    state.Step,
 		Digest:  metadata[keyDigest],
@@ -155,5 +169,6 @@ func decode(b []byte) (file, error) {
 		Job:     append(json.RawMessage(nil), metadata[keyJob]...),
 		Schema:  append(json.RawMessage(nil), metadata[keySchema]...),
 		Weights: metadata[keyWeights],
+		Aliases: aliases,
 	}}, nil
 }

@@ -20,6 +20,12 @@ func Export(b []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	for alias, name := range info.Aliases {
+		if t, ok := model.Get(name); ok {
+			t.Name = alias
+			model.Put(t)
+		}
+	}
 	info.Weights = ""
 	return encode(nil, kindModel, model, model.Digest(), info), nil
 }

@@ -46,6 +46,7 @@ func evaluateCommand() *cobra.Command {
 	cmd.Flags().StringVar(&use.input.Labels, "labels", "", "the `file` of labels, for an array of inputs")
 	use.add(cmd.Flags())
 	addJSON(cmd.Flags(), &asJSON)
+	addTypedPython(cmd)
 	return cmd
 }
 

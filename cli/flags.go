@@ -39,10 +39,12 @@ type jobFlags struct {
 func (f *jobFlags) add(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.sets, "set", nil, "override a key of the job file, as `path.to.key=VALUE` (repeatable; VALUE is YAML, and null removes the key)")
 	flags.StringVar(&f.from, "from", "", "start a changed job from the weights in this `checkpoint` or model")
+	addPython(flags, "the Python `interpreter` for a torch job (default "+defaultPython+")")
 }
 
 // seal reads a job file and prepares its data.
 func (f *jobFlags) seal(ctx context.Context, path string) (*job.Spec, *data.Cache, error) {
+	allowDefaultPython()
 	file, err := job.Load(path, f.sets)
 	if err != nil {
 		return nil, nil, err

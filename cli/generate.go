@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep/lockstep/checkpoint"
+	"github.com/lockstep/lockstep/model/torch"
 	"github.com/lockstep/lockstep/predict"
 )
 
@@ -26,6 +27,8 @@ func generateCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			model, err := predict.Load(args[0])
 			switch {
+			case errors.Is(err, torch.ErrNotAllowed):
+				return fmt.Errorf("%s holds a torch model, which this command cannot sample from: load it into your module with load_state_dict", args[0])
 			case err != nil:
 				return err
 			case (prompt != "" || cmd.Flags().Changed("prompt")) == (out != ""):

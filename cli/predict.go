@@ -35,6 +35,7 @@ func predictCommand() *cobra.Command {
 	}
 	cmd.Flags().StringArrayVar(&use.input.Keep, "keep", nil, "copy this `column` of the input into the output (repeatable)")
 	use.add(cmd.Flags())
+	addTypedPython(cmd)
 	return cmd
 }
 

@@ -31,5 +31,6 @@ func verifyCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&fromStart, "from-start", false, "replay from step 0, as for a run with only one checkpoint")
 	addJSON(cmd.Flags(), &asJSON)
+	addTypedPython(cmd)
 	return cmd
 }

@@ -47,6 +47,7 @@ func workerCommand() *cobra.Command {
 	flags.Var(count(&config.Threads, maxThreads), "threads", "the `number` of threads (default: every core that it may use)")
 	flags.StringVar(&config.Listen, "listen", "", "the `address` of its port for other workers (default: any free port)")
 	flags.StringVar(&config.Advertise, "advertise", "", "the `address` that other workers are to dial (default: the one that reaches the coordinator)")
+	addPython(flags, "take torch jobs, and run their code with this `interpreter`")
 	flags.BoolVar(&probe, "probe", false, "a health check: print the id of the worker that runs at --listen, or exit 1")
 	token.add(flags)
 	return cmd

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/option"
+	"github.com/lockstep/lockstep/model/torch"
 )
 
 const startOver = "--fresh to start over, or another --dir or name to keep both"
@@ -45,6 +46,8 @@ func (s *Spec) explainChange(old *Spec) error {
 	case s.Numerics != old.Numerics:
 		return fmt.Errorf("the run began with numerics version %d, and this program has version %d, so the bits would differ: "+
 			"resume it with the older Lockstep, or use --fresh with --from CHECKPOINT to go on from its weights", old.Numerics, s.Numerics)
+	case s.ModelName() == torch.Name && old.ModelName() == torch.Name && !same(s.Model["source"], old.Model["source"]):
+		return option.At("model", option.At("file", errors.New("its content changed since the run began: restore it to resume the run, or use "+startOver+"; --from CHECKPOINT starts from its weights")))
 	case s.Data != old.Data:
 		return option.At("data", errors.New("the content of the files, or the options that say how to read them (label, holdout, split_seed and the like, or the kind of loss), "+
 			"changed since the run began: restore them to resume it, or use "+startOver))

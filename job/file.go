@@ -20,6 +20,7 @@ import (
 	_ "github.com/lockstep/lockstep/model/gpt"
 	_ "github.com/lockstep/lockstep/model/rbm"
 	_ "github.com/lockstep/lockstep/model/sequential" // the default model
+	"github.com/lockstep/lockstep/model/torch"
 	"github.com/lockstep/lockstep/tensor"
 )
 
@@ -102,7 +103,12 @@ func (f *File) decode(path string) (err error) {
 	if keys.Epochs == 0 && keys.Steps == 0 {
 		return errors.New("the job has no length: add epochs or steps, such as epochs: 10")
 	}
-	if err := keys.Data.Validate(); err != nil {
+	if keys.Model["name"] == torch.Name && !f.hasTrainingData() {
+		err = f.checkDatasetKeys()
+	} else {
+		err = keys.Data.Validate()
+	}
+	if err != nil {
 		return option.At("data", err)
 	}
 	keys.Data.Resolve(filepath.Dir(path))
@@ -139,6 +145,9 @@ func (f *File) decodeModel(dir string) error {
 	if err != nil {
 		return err
 	}
+	if options, ok := options.(torch.Options); ok {
+		return f.sealTorch(options, dir)
+	}
 	f.options = options
 	f.keys.Model, err = model.Canonical(f.keys.Model)
 	return err
@@ -153,9 +162,14 @@ func (f *File) Name() string { return f.keys.Name }
 func (f *File) Seal(ctx context.Context, cache *data.Cache, from string) (*Spec, error) {
 	spec := &Spec{Format: specFormat, Numerics: tensor.Numerics, Settings: f.keys.Settings, Paced: f.keys.DependsOnLength(), source: f.root}
 	if err := f.sealData(ctx, cache, spec); err != nil {
-		return nil, f.root.locate(option.At("data", err))
+		return nil, f.root.locate(err)
 	}
-	parts, err := Build(spec, cache, 1)
+	if options, ok := f.options.(torch.Options); ok {
+		if err := vetTorch(ctx, cache, spec, options); err != nil {
+			return nil, f.root.locate(option.At("model", err))
+		}
+	}
+	parts, err := BuildContext(ctx, spec, cache, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -175,12 +189,16 @@ func (f *File) Seal(ctx context.Context, cache *data.Cache, from string) (*Spec,
 
 // sealData prepares the data, and fills in all that follows from its number of rows.
 func (f *File) sealData(ctx context.Context, cache *data.Cache, spec *Spec) (err error) {
-	if spec.Data, err = cache.Prepare(ctx, f.keys.Data, f.options.Task()); err != nil {
-		return err
+	if options, ok := f.options.(torch.Options); ok && options.Dataset {
+		if spec.Data, err = f.prepareDataset(ctx, cache, options); err != nil {
+			return option.At("model", err)
+		}
+	} else if spec.Data, err = cache.Prepare(ctx, f.keys.Data, f.options.Task()); err != nil {
+		return option.At("data", err)
 	}
 	dataset, err := cache.Open(spec.Data)
 	if err != nil {
-		return err
+		return option.At("data", err)
 	}
 	defer func() { _ = dataset.Close() }()
 	if int(spec.Batch) >= dataset.Train.Rows() {

@@ -1,11 +1,13 @@
 package job
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/option"
+	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/model"
 	"github.com/lockstep/lockstep/optim"
 	"github.com/lockstep/lockstep/tensor"
@@ -28,16 +30,21 @@ type Parts struct {
 // Build opens the spec's files in the cache, and builds its model and optimizer.
 // Beyond the initial weights that the spec may name, it allocates nothing large.
 func Build(spec *Spec, cache *data.Cache, threads int) (*Parts, error) {
+	return BuildContext(context.Background(), spec, cache, threads)
+}
+
+// BuildContext is Build, but gives up on starting a model's process when ctx ends.
+func BuildContext(ctx context.Context, spec *Spec, cache *data.Cache, threads int) (*Parts, error) {
 	dataset, err := cache.Open(spec.Data)
 	if err != nil {
 		return nil, err
 	}
-	parts, err := Assemble(spec, dataset, threads)
-	if err == nil && spec.weights() != "" {
+	parts := &Parts{Spec: spec, Data: dataset, Plan: spec.plan(dataset)}
+	if err = parts.assemble(ctx, threads); err == nil && spec.weights() != "" {
 		err = parts.loadWeights(cache)
 	}
 	if err != nil {
-		_ = dataset.Close()
+		_ = parts.Close()
 		return nil, spec.source.locate(err)
 	}
 	return parts, nil
@@ -46,39 +53,47 @@ func Build(spec *Spec, cache *data.Cache, threads int) (*Parts, error) {
 // Assemble is Build for data that is already open, and initial weights that come from the seed.
 func Assemble(spec *Spec, dataset *data.Dataset, threads int) (*Parts, error) {
 	p := &Parts{Spec: spec, Data: dataset, Plan: spec.plan(dataset)}
+	if err := p.assemble(context.Background(), threads); err != nil {
+		_ = Release(p.Model)
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Parts) assemble(ctx context.Context, threads int) (err error) {
+	spec, dataset := p.Spec, p.Data
 	switch {
 	case spec.Numerics != tensor.Numerics:
-		return nil, fmt.Errorf("the job was sealed for numerics version %d, and this program has version %d: run the same release of Lockstep everywhere", spec.Numerics, tensor.Numerics)
+		return fmt.Errorf("the job was sealed for numerics version %d, and this program has version %d: run the same release of Lockstep everywhere", spec.Numerics, tensor.Numerics)
 	case spec.StepsPerEpoch != p.Plan.StepsPerEpoch():
-		return nil, fmt.Errorf("the spec has %d steps in an epoch, but its data gives %d: submit the job again", spec.StepsPerEpoch, p.Plan.StepsPerEpoch())
+		return fmt.Errorf("the spec has %d steps in an epoch, but its data gives %d: submit the job again", spec.StepsPerEpoch, p.Plan.StepsPerEpoch())
 	case spec.EarlyStop != nil && dataset.Eval == nil:
-		return nil, option.At("early_stop", errors.New("watches the evaluation loss, but the job has no evaluation data: add data.holdout or data.eval"))
+		return option.At("early_stop", errors.New("watches the evaluation loss, but the job has no evaluation data: add data.holdout or data.eval"))
 	}
-	var err error
-	if p.Model, err = spec.buildModel(model.Env{Schema: dataset.Schema, Threads: threads, Batch: p.Plan.BatchRows(0), Data: dataset}); err != nil {
-		return nil, option.At("model", err)
+	if p.Model, err = spec.buildModel(ctx, spec.env(dataset, threads)); err != nil {
+		return option.At("model", err)
 	}
 	if err := p.checkParameters(); err != nil {
-		return nil, err
+		return err
 	}
 	if _, ok := p.Model.(model.Stepper); ok {
 		if spec.RoundsGradient() {
-			return nil, option.At("wire", fmt.Errorf("%s trains itself, and sends no gradient that could be rounded: remove wire", spec.ModelName()))
+			return option.At("wire", fmt.Errorf("%s trains itself, and sends no gradient that could be rounded: remove wire", spec.ModelName()))
 		}
-		return p, nil
+		return nil
 	}
 	p.Optimizer, err = optim.New(spec.Config, optim.Job{
 		Parameters: p.Model.Parameters(), Steps: spec.Steps, Threads: threads, Curvature: model.HasCurvature(p.Model),
 		SameObjective: p.sameObjective(), WhyFirstOrder: whyFirstOrder(p.Model),
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if spec.RoundsGradient() && p.Optimizer.Searches() {
-		return nil, option.At("wire", fmt.Errorf("%s needs true gradients for its line search, and bf16 keeps about two digits: "+
+		return option.At("wire", fmt.Errorf("%s needs true gradients for its line search, and bf16 keeps about two digits: "+
 			"remove wire, or use a first-order optimizer such as adam", spec.OptimizerName()))
 	}
-	return p, nil
+	return nil
 }
 
 func whyFirstOrder(m model.Model) string {
@@ -94,8 +109,12 @@ func (p *Parts) sameObjective() bool {
 	return p.Spec.Batch == fullBatch && (!ok || !random.IsRandom()) && len(model.Buffers(p.Model)) == 0 && p.Data.Schema.Augment == nil
 }
 
-// buildModel completes env from the spec, and builds its model.
-func (s *Spec) buildModel(env model.Env) (model.Model, error) {
+// env is what the model is built for, to train on the dataset.
+func (s *Spec) env(dataset *data.Dataset, threads int) model.Env {
+	return model.Env{Schema: dataset.Schema, Seed: s.Seed, Threads: threads, Shards: s.Shards, Batch: s.plan(dataset).BatchRows(0), Data: dataset}
+}
+
+func (s *Spec) buildModel(ctx context.Context, env model.Env) (model.Model, error) {
 	options, err := model.Decode(s.Model)
 	if err != nil {
 		return nil, err
@@ -103,7 +122,9 @@ func (s *Spec) buildModel(env model.Env) (model.Model, error) {
 	if options.Task() != env.Schema.Task {
 		return nil, fmt.Errorf("is for %s, but the data was prepared for %s: submit the job again", options.Task(), env.Schema.Task)
 	}
-	env.Seed, env.Shards = s.Seed, s.Shards
+	if hosted, ok := options.(model.HostedOptions); ok {
+		return hosted.BuildContext(ctx, env)
+	}
 	return options.Build(env)
 }
 
@@ -116,6 +137,22 @@ func (p *Parts) loadWeights(cache *data.Cache) error {
 	return err
 }
 
+// Probe names the arithmetic of a model.Hosted, once it has shown that it repeats. For any other model it is "".
+func (p *Parts) Probe(ctx context.Context) (string, error) {
+	if hosted, ok := p.Model.(model.Hosted); ok {
+		return hosted.Probe(ctx)
+	}
+	return "", nil
+}
+
+// NewWeights returns memory for the state's weights, which lasts until Close. It follows Probe.
+func (p *Parts) NewWeights() []float32 {
+	if hosted, ok := p.Model.(model.Hosted); ok {
+		return hosted.Weights()
+	}
+	return raw.Make[float32](tensor.TotalLen(p.Model.Parameters()))
+}
+
 // Init fills weights with those of step 0, and returns the model's buffers of step 0.
 func (p *Parts) Init(weights []float32) []tensor.Tensor {
 	if p.weights == nil {
@@ -124,5 +161,13 @@ func (p *Parts) Init(weights []float32) []tensor.Tensor {
 	return install(p.Model, weights, p.weights)
 }
 
-// Close releases the data.
-func (p *Parts) Close() error { return p.Data.Close() }
+// Close releases the data and the model.
+func (p *Parts) Close() error { return errors.Join(Release(p.Model), p.Data.Close()) }
+
+// Release ends the process of a model.Hosted. It does nothing to any other model, or to nil.
+func Release(m model.Model) error {
+	if hosted, ok := m.(model.Hosted); ok {
+		return hosted.Close()
+	}
+	return nil
+}

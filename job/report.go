@@ -23,6 +23,7 @@ type Report struct {
 	EvalRows  int `json:"eval_rows"`
 	// UnlabeledRows were left out.
 	UnlabeledRows int `json:"unlabeled_rows"`
+	// Schema is nil if the rows come from a torch file's dataset(split).
 	*data.Schema
 
 	Model      string         `json:"model"`
@@ -56,6 +57,9 @@ func (p *Parts) Describe() Report {
 		Batch: p.Plan.BatchRows(0), Shards: p.Spec.Shards, Steps: p.Spec.Steps, StepsPerEpoch: p.Spec.StepsPerEpoch,
 		Memory: p.Memory(p.Spec.Shards), Warnings: append([]string{}, p.Data.Warnings()...),
 	}
+	if p.Spec.ownsRows() {
+		r.Schema, r.Warnings = nil, []string{}
+	}
 	if p.Data.Eval != nil {
 		r.EvalRows = p.Data.Eval.Rows()
 	}
@@ -75,6 +79,25 @@ func (r Report) WriteText(w io.Writer) error {
 	if r.UnlabeledRows > 0 {
 		line("\t%s left out, as they have no label", count(r.UnlabeledRows))
 	}
+	if r.Schema == nil {
+		line("\tfrom dataset(split)")
+	} else {
+		r.writeSchema(line)
+	}
+	if r.Optimizer == "" {
+		line("model\t%s", r.Model)
+		line("training\t%s steps, each on all rows, in %d shards", count(r.Steps), r.Shards)
+	} else {
+		r.writeNetwork(line)
+	}
+	line("memory\tabout %s for one worker", size(r.Memory))
+	for _, warning := range r.Warnings {
+		line("warning\t%s", warning)
+	}
+	return table.Flush()
+}
+
+func (r Report) writeSchema(line func(format string, args ...any)) {
 	switch {
 	case len(r.Columns) == 0:
 		line("inputs\tshape %v", r.Shape)
@@ -100,17 +123,6 @@ func (r Report) WriteText(w io.Writer) error {
 	default:
 		line("label\tnone, as the model needs none")
 	}
-	if r.Optimizer == "" {
-		line("model\t%s", r.Model)
-		line("training\t%s steps, each on all rows, in %d shards", count(r.Steps), r.Shards)
-	} else {
-		r.writeNetwork(line)
-	}
-	line("memory\tabout %s for one worker", size(r.Memory))
-	for _, warning := range r.Warnings {
-		line("warning\t%s", warning)
-	}
-	return table.Flush()
 }
 
 func (r Report) writeNetwork(line func(format string, args ...any)) {

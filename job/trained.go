@@ -1,6 +1,7 @@
 package job
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 
@@ -67,11 +68,12 @@ func decodeTrained(content []byte) (*Trained, error) {
 
 func (t *Trained) build(threads int) (model.Model, error) {
 	// The batch only sizes private buffers, which serve training alone.
-	m, err := t.Spec.buildModel(model.Env{Schema: t.Schema, Threads: threads, Batch: t.Spec.Shards})
+	m, err := t.Spec.buildModel(context.Background(), model.Env{Schema: t.Schema, Seed: t.Spec.Seed, Threads: threads, Shards: t.Spec.Shards, Batch: t.Spec.Shards})
 	return m, option.At("model", err)
 }
 
 // NewModel returns a model to call with the Weights. Each serves one goroutine at a time, and they share their tensors.
+// One that has evaluated is to be given to Release.
 func (t *Trained) NewModel(threads int) (model.Model, error) {
 	m, err := t.build(threads)
 	if err != nil {

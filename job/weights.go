@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -114,6 +115,11 @@ func matchWeights(found []tensor.Tensor, m model.Model) ([]tensor.Tensor, error)
 	for _, t := range found {
 		unused[t.Name], names = t, append(names, t.Name)
 	}
+	if hosted, ok := m.(model.Hosted); ok {
+		if err := mergeAliases(unused, hosted.Aliases()); err != nil {
+			return nil, err
+		}
+	}
 	ordered := make([]tensor.Tensor, len(wanted))
 	for i, want := range wanted {
 		t, ok := unused[want.Name]
@@ -136,6 +142,23 @@ func matchWeights(found []tensor.Tensor, m model.Model) ([]tensor.Tensor, error)
 		}
 	}
 	return ordered, nil
+}
+
+// mergeAliases leaves each tied tensor under its first name alone. A file may hold it under any of its names.
+func mergeAliases(found map[string]tensor.Tensor, aliases map[string]string) error {
+	for _, alias := range slices.Sorted(maps.Keys(aliases)) {
+		t, ok := found[alias]
+		if !ok {
+			continue
+		}
+		t.Name = aliases[alias]
+		if first, ok := found[t.Name]; ok && !bytes.Equal(first.Bytes, t.Bytes) {
+			return fmt.Errorf("the model ties %q to %q, and the file has other values for each: untie them, or save weights that were tied", alias, t.Name)
+		}
+		found[t.Name] = t
+		delete(found, alias)
+	}
+	return nil
 }
 
 // install copies the parameters among the matched tensors into weights, and returns the

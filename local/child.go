@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/logs"
+	"github.com/lockstep/lockstep/model/torch"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/worker"
 )
@@ -28,6 +29,7 @@ const (
 type briefing struct {
 	ID, Address, Token, Cache string
 	Threads                   int
+	Python                    torch.Python
 	Traps                     []trap
 }
 
@@ -61,6 +63,7 @@ func Worker(ctx context.Context) error {
 		os.Exit(1)
 	}()
 
+	torch.Allow(b.Python)
 	cache, err := data.OpenCache(b.Cache)
 	if err != nil {
 		return err

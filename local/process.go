@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lockstep/lockstep/model/torch"
 	"github.com/lockstep/lockstep/worker"
 )
 
@@ -69,6 +70,7 @@ func (s *supervisor) spawn(slot int) *process {
 	// If it dies before reading this, its exit is handled like any other.
 	_ = json.NewEncoder(p.orders).Encode(briefing{
 		ID: p.id, Address: s.cluster.address, Token: s.Token, Threads: s.Threads, Cache: s.Cache.Dir(), Traps: s.trapsFor(slot),
+		Python: torch.Allowed(),
 	})
 	go func() {
 		for decoder := json.NewDecoder(traps); ; {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	"github.com/lockstep/lockstep/allreduce"
 	"github.com/lockstep/lockstep/checkpoint"
@@ -51,11 +52,18 @@ func Verify(ctx context.Context, dir string, cache *data.Cache, fromStart bool, 
 	case saved.Spec == nil:
 		return fmt.Errorf("%s holds no checkpoint: give the --dir of a run", dir)
 	}
-	parts, err := job.Build(saved.Spec, cache, runtime.GOMAXPROCS(0))
-	if err != nil {
+	parts, err := job.BuildContext(ctx, saved.Spec, cache, runtime.GOMAXPROCS(0))
+	if err != nil && !slices.ContainsFunc(saved.Spec.Files(), func(id string) bool { return !cache.Has(id) }) {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("%w (`coord check` on its job file prepares the data)", err)
 	}
 	defer func() { _ = parts.Close() }()
+	if probe, err := parts.Probe(ctx); err != nil {
+		return err
+	} else if probe != saved.Spec.Probe {
+		return fmt.Errorf("the run was trained with %q, and this machine has %q, so a replay would differ without any fault: verify it where it was trained, with the same --python", saved.Spec.Probe, probe)
+	}
 	trainer, err := train.New(parts)
 	if err != nil {
 		return err

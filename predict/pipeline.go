@@ -7,6 +7,7 @@ import (
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/job"
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/torch"
 )
 
 const (
@@ -14,6 +15,8 @@ const (
 	batchValues = 1 << 20
 	// batchTokens keeps a text's batches, whose rows are costly, small enough to spread over threads.
 	batchTokens = 2048
+	// maxPythons bounds a torch model's processes, each of which takes seconds to start and hundreds of megabytes.
+	maxPythons = 4
 )
 
 // batch is consecutive rows of the input.
@@ -35,7 +38,15 @@ type outcome[R any] struct {
 // and calls use with the results in order, on the caller's. Only a few batches exist at a time.
 func process[R any](ctx context.Context, m *Model, input data.Input, newWorker func(model.Model) worker[R], use func(R) error) ([]Gap, error) {
 	threads := max(m.Threads, 1)
-	idle := make(chan worker[R], threads)
+	if m.trained.Spec.ModelName() == torch.Name {
+		threads = min(threads, maxPythons)
+	}
+	idle, instances := make(chan worker[R], threads), make(chan model.Model, threads)
+	defer func() {
+		for len(instances) > 0 {
+			_ = job.Release(<-instances)
+		}
+	}()
 	for range threads {
 		idle <- nil // made when it is first needed
 	}
@@ -47,6 +58,7 @@ func process[R any](ctx context.Context, m *Model, input data.Input, newWorker f
 			if err != nil {
 				return outcome[R]{err: err}
 			}
+			instances <- instance
 			w = newWorker(instance)
 		}
 		o.result, o.err = w(b)

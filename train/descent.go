@@ -18,9 +18,11 @@ type descent struct {
 	parts    *job.Parts
 	weights  []float32
 	tracking tracking // unused if the model has no buffers to track
-	updating bool     // the optimizer, not the model, is running
+	unused   unused
+	updating bool // the optimizer, not the model, is running
 
 	// The step under way.
+	state  *tensor.State
 	batch  model.Batch
 	ring   tensor.Summer
 	passes int
@@ -40,8 +42,18 @@ func newDescent(parts *job.Parts, learned *learned) *descent {
 	if parts.Spec.RoundsGradient() {
 		d.rounded = n
 	}
-	if tracker, ok := parts.Model.(model.Tracker); ok && len(learned.declared) > 0 {
-		d.tracking = tracking{model: tracker, learned: learned}
+	hosted, isHosted := parts.Model.(model.Hosted)
+	// A penalty gives every weight a gradient, and a line search needs its whole direction.
+	if isHosted && !parts.Optimizer.Searches() && parts.Spec.Penalty == (optim.Penalty{}) {
+		d.unused.model = hosted
+		for _, slot := range parts.Optimizer.Slots() {
+			if slot.Type == tensor.Float32 && slot.Len() == n {
+				d.unused.slots = append(d.unused.slots, slot.Name)
+			}
+		}
+	}
+	if tracker, ok := parts.Model.(model.Tracker); ok && (isHosted || len(learned.declared) > 0) {
+		d.tracking = tracking{model: tracker, hosted: hosted, learned: learned}
 		n += tracker.StatisticsLen()
 	}
 	d.sums = raw.Make[float32](n)
@@ -60,10 +72,11 @@ func (d *descent) advance(ctx context.Context, state *tensor.State, batch model.
 		d.losses = make([]model.Loss, held)
 		d.lossTerms = slices.Collect(slices.Chunk(make([]float64, 2*held), 2))
 	}
-	d.batch, d.ring, d.passes, d.updating = batch, ring, 0, true
+	d.state, d.batch, d.ring, d.passes, d.updating = state, batch, ring, 0, true
 	tracks := d.tracking.model != nil
 	d.tracking.due = tracks
 	result, err := d.parts.Optimizer.Step(ctx, state, d.weights, d)
+	d.unused.restore()
 	if tracks && err == nil && !result.Skipped {
 		d.tracking.commit()
 	}
@@ -84,10 +97,14 @@ func (d *descent) Gradient(ctx context.Context, at []float32) (optim.Evaluation,
 	}
 	d.tracking.due = false
 	evaluation, err := d.sumGradient(ctx, at, d.tracking.join(gradients), len(d.sums))
-	if err == nil && !d.tracking.track(d.sums[n:]) {
+	if err != nil {
+		return optim.Evaluation{}, err
+	}
+	if !d.tracking.track(d.sums[n:]) {
 		evaluation.Loss = math.Inf(1) // the optimizer then skips the step or fails it
 	}
-	return evaluation, err
+	d.unused.hold(d.state, d.weights)
+	return evaluation, nil
 }
 
 // HessianVector implements optim.Curvature. It is called only if the model has curvature.

@@ -21,7 +21,7 @@ type learned struct {
 
 func newLearned(parts *job.Parts) *learned {
 	infos := parts.Model.Parameters()
-	l := &learned{parts: parts, weights: raw.Make[float32](tensor.TotalLen(infos)), declared: model.Buffers(parts.Model)}
+	l := &learned{parts: parts, weights: parts.NewWeights(), declared: model.Buffers(parts.Model)}
 	l.parameters = tensor.Split(l.weights, infos)
 	for i := range l.parameters {
 		l.parameters[i].Name = modelPrefix + infos[i].Name

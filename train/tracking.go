@@ -13,9 +13,10 @@ import (
 // into a copy of the buffers, and from there into the state if the step counts.
 type tracking struct {
 	model   model.Tracker
+	hosted  model.Hosted // the same model, or nil
 	learned *learned
-	next    []tensor.Tensor
-	due     bool // the step's first sum is still to come
+	next    []tensor.Tensor // empty for a fixed buffer, which may be most of a model
+	due     bool            // the step's first sum is still to come
 
 	joined tensor.Joined
 }
@@ -30,7 +31,10 @@ func (t *tracking) join(gradients tensor.Folder) tensor.Folder {
 func (t *tracking) track(statistics []float32) (finite bool) {
 	for i, buffer := range t.learned.buffers {
 		if i == len(t.next) {
-			t.next = append(t.next, tensor.New(buffer.Info))
+			t.next = append(t.next, tensor.Tensor{})
+			if t.hosted == nil || !t.hosted.Fixed(i) {
+				t.next[i] = tensor.New(buffer.Info)
+			}
 		}
 		copy(t.next[i].Bytes, buffer.Bytes)
 	}

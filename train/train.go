@@ -42,6 +42,10 @@ func New(parts *job.Parts) (t *Trainer, err error) {
 	if err != nil {
 		return nil, err
 	}
+	spec := *parts.Spec
+	if spec.Probe, err = parts.Probe(context.Background()); err != nil {
+		return nil, err
+	}
 	defer func() {
 		if cause := recover(); cause != nil {
 			t, err = nil, panicError(cause)
@@ -52,7 +56,10 @@ func New(parts *job.Parts) (t *Trainer, err error) {
 		state:   &tensor.State{},
 		learned: newLearned(parts),
 		batch:   model.Batch{Set: parts.Data.Train, Plan: parts.Plan},
-		info:    checkpoint.Info{RunID: parts.Spec.RunID(), Job: parts.Spec.Marshal(), Schema: schema},
+		info:    checkpoint.Info{RunID: spec.RunID(), Job: spec.Marshal(), Schema: schema},
+	}
+	if hosted, ok := parts.Model.(model.Hosted); ok {
+		t.info.Aliases = hosted.Aliases()
 	}
 	if stepper, ok := parts.Model.(model.Stepper); ok {
 		t.method = &stepping{stepper, t.learned}

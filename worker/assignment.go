@@ -21,6 +21,8 @@ type assignment struct {
 
 	parts   *job.Parts
 	trainer *train.Trainer
+	// probe names the model's arithmetic, unless that is Lockstep's own.
+	probe string
 	// lineage is that of the trainer's state, and changes only with it.
 	lineage string
 }
@@ -43,6 +45,7 @@ func (w *worker) prepare(order *pb.Prepare) *pb.Standing {
 			return &pb.Standing{}
 		}
 		if err := w.build(ctx, a, order.Spec); err != nil {
+			a.release()
 			cause := status.Convert(err).Message()
 			if ctx.Err() == nil {
 				w.Log.Warn("cannot prepare the job", zap.String("job", a.name), zap.String("because", cause))
@@ -50,7 +53,7 @@ func (w *worker) prepare(order *pb.Prepare) *pb.Standing {
 			return &pb.Standing{Stage: pb.Standing_UNFIT, Ticket: a.ticket, Cause: &pb.Standing_Error{Error: printable(cause)}}
 		}
 		w.Log.Info("prepared", zap.String("job", a.name))
-		return &pb.Standing{Stage: pb.Standing_HALTED, Ticket: a.ticket}
+		return &pb.Standing{Stage: pb.Standing_HALTED, Ticket: a.ticket, Probe: a.probe}
 	})
 	if a == nil {
 		return &pb.Standing{}
@@ -80,7 +83,10 @@ func (w *worker) build(ctx context.Context, a *assignment, sealed string) (err e
 			return fmt.Errorf("fetching its data: %s", status.Convert(err).Message())
 		}
 	}
-	if a.parts, err = job.Build(spec, w.Cache, w.Threads); err != nil {
+	if a.parts, err = job.BuildContext(ctx, spec, w.Cache, w.Threads); err != nil {
+		return err
+	}
+	if a.probe, err = a.parts.Probe(ctx); err != nil {
 		return err
 	}
 	a.trainer, err = train.New(a.parts)
@@ -103,6 +109,10 @@ func (a *assignment) fileSize() int {
 
 func (a *assignment) close() {
 	a.uploads.close()
+	a.release()
+}
+
+func (a *assignment) release() {
 	if a.parts != nil {
 		_ = a.parts.Close()
 	}

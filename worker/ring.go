@@ -12,12 +12,31 @@ import (
 
 	"github.com/lockstep/lockstep/allreduce"
 	"github.com/lockstep/lockstep/internal/rpc"
+	"github.com/lockstep/lockstep/model"
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
 	"github.com/lockstep/lockstep/train"
 )
 
 // maxMessage bounds an error's text, which goes into etcd.
 const maxMessage = 8 << 10
+
+// maxLosses is how often a model's process may die at one step before that counts as the job's error, and not this worker's.
+const maxLosses = 3
+
+// losses counts the deaths of a job's model at one step. Only tasks touch it.
+type losses struct {
+	ticket string
+	step   int64
+	count  int
+}
+
+func (l *losses) add(ticket string, step int64) int {
+	if l.ticket != ticket || l.step != step {
+		*l = losses{ticket: ticket, step: step}
+	}
+	l.count++
+	return l.count
+}
 
 // seat is a worker's part in one generation of a ring.
 type seat struct {
@@ -49,13 +68,18 @@ func (w *worker) form(form *pb.Form, leader *rpc.Leader) *pb.Standing {
 }
 
 func (s *seat) at(stage pb.Standing_Stage) *pb.Standing {
-	return &pb.Standing{Stage: stage, Ticket: s.ticket, Generation: s.form.Ring.Generation}
+	return &pb.Standing{Stage: stage, Ticket: s.ticket, Generation: s.form.Ring.Generation, Probe: s.probe}
 }
 
 // serve returns, once the ring is over, what state the worker holds and why it stopped.
+// It returns nil if the worker is to count as lost.
 func (s *seat) serve(ctx context.Context) *pb.Standing {
 	s.uploads.newRing()
 	outcome, err := s.train(ctx)
+	if errors.Is(err, model.ErrLost) && s.losses.add(s.ticket, s.trainer.State().Step) < maxLosses {
+		s.Log.Warn("starting afresh", zap.String("job", s.name), zap.Error(err))
+		return nil
+	}
 	halted := s.at(pb.Standing_HALTED)
 
 	var link *allreduce.LinkError

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/rpc"
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/torch"
 	"github.com/lockstep/lockstep/optim"
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
 	"github.com/lockstep/lockstep/tensor"
@@ -79,6 +81,10 @@ func (w *worker) serve(leave context.Context, leader *rpc.Leader) error {
 		case report := <-w.reports.queue:
 			s.send(report)
 		case standing := <-w.task.news():
+			if standing == nil {
+				w.standing = w.prepare(&pb.Prepare{})
+				return model.ErrLost
+			}
 			s.stand(standing)
 		case <-heartbeat.C:
 			s.send(&pb.Report{})
@@ -97,13 +103,15 @@ func (w *worker) serve(leave context.Context, leader *rpc.Leader) error {
 // hello asks for admission, and returns once it is granted.
 func (s *session) hello(address string) error {
 	for len(s.task.news()) > 0 {
-		s.standing = <-s.task.news()
+		if s.standing = <-s.task.news(); s.standing == nil {
+			s.standing = s.prepare(&pb.Prepare{})
+		}
 	}
 	s.send(&pb.Report{Kind: &pb.Report_Hello{Hello: &pb.Hello{
 		Protocol: pb.Protocol, Numerics: tensor.Numerics, Probe: train.Probe(), Standing: s.standing,
 		Member: &pb.MemberRecord{
 			Id: s.ID, Host: s.host, Pid: int32(os.Getpid()), Address: address, Threads: int32(s.Threads),
-			Optimizers: optim.Names(), Models: model.Names(),
+			Optimizers: optim.Names(), Models: runnableModels(),
 		},
 	}}})
 	if _, err := s.stream.Recv(); errors.Is(err, io.EOF) {
@@ -119,6 +127,11 @@ func (s *session) hello(address string) error {
 		s.send(vote)
 	}
 	return nil
+}
+
+// runnableModels leaves out torch unless this process may run Python.
+func runnableModels() []string {
+	return slices.DeleteFunc(model.Names(), func(name string) bool { return name == torch.Name && torch.Allowed().Path == "" })
 }
 
 // send leaves errors to Recv, which says why the stream ended.

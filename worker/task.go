@@ -19,7 +19,7 @@ type task struct {
 }
 
 // start cancels the worker's task, and runs work once that has ended. Work
-// returns the worker's standing after it. Its ctx ends with a hard halt or the next task.
+// returns the worker's standing after it, or nil to drop the job and the session. Its ctx ends with a hard halt or the next task.
 func (w *worker) start(work func(ctx context.Context, t *task) *pb.Standing) {
 	previous := w.task
 	previous.halt(false)

@@ -108,6 +108,7 @@ type worker struct {
 	standing *pb.Standing
 	job      *assignment
 	task     *task
+	losses   losses
 }
 
 // Run works for the cluster until ctx ends. It then leaves between two steps,
