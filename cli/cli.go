@@ -85,6 +85,7 @@ func asProgram(root *cobra.Command) *cobra.Command {
 		return errors.Join(flagsFromEnvironment(cmd.Flags()), kernel.Check(), allreduce.CheckEnvironment())
 	}
 	addCompletions(root)
+	addCompletionCommand(root)
 	return root
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -81,6 +82,15 @@ func completeFlag(flag *pflag.Flag) cobra.CompletionFunc {
 		return files("safetensors")
 	}
 	return cobra.NoFileCompletions
+}
+
+// addCompletionCommand adds cobra's, which by itself would answer a mistyped shell with a page of help for the shell to run.
+func addCompletionCommand(root *cobra.Command) {
+	root.InitDefaultCompletionCmd("completion")
+	cmd, _, _ := root.Find([]string{"completion"})
+	cmd.Args, cmd.RunE = cobra.ArbitraryArgs, func(*cobra.Command, []string) error {
+		return errors.New("name a shell: bash, zsh, fish or powershell")
+	}
 }
 
 // addCompletions teaches the shell the operands and flag values of a command and of those below it.

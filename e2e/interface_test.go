@@ -135,3 +135,33 @@ func TestARunGivesItsWorkersTheirThreadsAndCopiesItsLog(t *testing.T) {
 	}
 	sh.interrupt(run)
 }
+
+func TestBothProgramsTellTheirVersionAndRefuseWhatTheyDoNotKnow(t *testing.T) {
+	sh := newShell(t)
+	for _, program := range []string{"coord", "worker"} {
+		harness.WantPhrases(t, sh.start(program, "--version").Exits(0).Stdout(), program+" version ", "(protocol ", "numerics ")
+		harness.WantPhrases(t, sh.start(program, "completion", "zsh").Exits(0).Stdout(), "#compdef "+program)
+		sh.start(program, "completion", "bsh").Exits(2, "bash")
+		sh.start(program, "trian").Exits(2)
+		sh.start(program, "--jion").Exits(2, "--jion", "--help")
+	}
+}
+
+// Kills have a test of their own.
+func TestEveryKindOfFaultStrikesInEveryPhase(t *testing.T) {
+	for _, kind := range []string{"join", "leave", "freeze"} {
+		t.Run(kind, func(t *testing.T) {
+			sh := newShell(t)
+			var faults []string
+			for i, phase := range []string{"compute", "reduce", "checkpoint"} {
+				faults = append(faults, "--fault", fmt.Sprintf("%s:worker=%d,step=%d,phase=%s", kind, i, 10*(i+1), phase))
+			}
+			run := sh.start("coord", "run", digits, endless, sets("checkpoint.every=10"), faults, "--json", "--workers", 4, "--dead-after", "500ms")
+			for range 3 {
+				run.Await("fault", func(e drive.Event) bool { return e.Kind == kind })
+			}
+			run.Await("progress")
+			sh.wantUndisturbed(sh.interrupt(run), digits, endless)
+		})
+	}
+}
