@@ -86,7 +86,11 @@ func (config *Config) trainHere(ctx context.Context) (*pb.Result, error) {
 	if _, err := c.client.Submit(context.WithoutCancel(ctx), client.Submission{Spec: config.Spec, Cache: config.Cache}); err != nil {
 		return nil, fmt.Errorf("%s: %w", config.Dir, err)
 	}
+	return config.superviseHere(ctx, c)
+}
 
+// superviseHere is supervise with workers that are goroutines.
+func (config *Config) superviseHere(ctx context.Context, c *cluster) (*pb.Result, error) {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	defer config.startWorkers(c, giveUp)()

@@ -77,8 +77,11 @@ func jobSubject(t *testing.T, path string, sets []string) (none conform.Subject,
 	if err != nil {
 		return none, err
 	}
-	if _, ok := options.(model.StepperOptions); ok {
+	switch options.(type) {
+	case model.StepperOptions:
 		return none, fmt.Errorf("%s trains itself, so it has no gradient to check", spec.ModelName())
+	case model.HostedOptions:
+		return none, fmt.Errorf("%s computes in another process: `coord check` tests that it repeats", spec.ModelName())
 	}
 	return newSubject(options, dataset, spec.Seed)
 }
