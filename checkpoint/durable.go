@@ -27,11 +27,8 @@ func WriteFile(path string, r io.Reader) error {
 
 func writeFile(path string, r io.Reader) error {
 	folder := filepath.Dir(path)
-	if err := makeFolder(folder); err != nil {
-		return err
-	}
 	partial := path + "." + rand.Text() + ".partial"
-	f, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	f, err := create(partial)
 	if err != nil {
 		return err
 	}
@@ -46,6 +43,20 @@ func writeFile(path string, r io.Reader) error {
 		return err
 	}
 	return syncFolder(folder)
+}
+
+// create makes a new file and its folder, which a Store may remove at any moment while it is empty.
+func create(path string) (f *os.File, err error) {
+	const tries = 10
+	for range tries {
+		if err = makeFolder(filepath.Dir(path)); err == nil {
+			f, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return f, err
 }
 
 // makeFolder is os.MkdirAll, but the new folders survive a power cut.

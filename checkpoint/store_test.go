@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -123,5 +124,25 @@ func TestWriteFileThatCannotPublishLeavesNothing(t *testing.T) {
 	wantError(t, WriteFile(path, strings.NewReader("new")), "cannot write "+path)
 	if n := filesIn(folder); n != 1 {
 		t.Errorf("the folder holds %d files", n)
+	}
+}
+
+func TestDeleteRemovesAFolderOnceItIsEmpty(t *testing.T) {
+	folder := t.TempDir()
+	store, ctx := open(t, folder), t.Context()
+	// Each removes the folder under the other's feet.
+	var writers sync.WaitGroup
+	for _, key := range []string{"job/a", "job/b"} {
+		writers.Go(func() {
+			for range 50 {
+				if err := errors.Join(store.Put(ctx, key, strings.NewReader(key)), store.Delete(ctx, key)); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	writers.Wait()
+	if n := filesIn(folder); n != 0 {
+		t.Errorf("the store holds %d folders", n)
 	}
 }
