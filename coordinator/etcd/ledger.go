@@ -12,9 +12,6 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
-	"go.uber.org/zap"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 
 	"github.com/lockstep/lockstep/coordinator"
 )
@@ -33,36 +30,24 @@ const (
 	resignTimeout = time.Second
 	// maxTxnOps is etcd's default limit on the operations in one transaction.
 	maxTxnOps = 128
+	// maxTxnBytes of values leave room for their keys within etcd's default limit of 1.5 MiB on a request.
+	maxTxnBytes = 1 << 20
 )
 
 // Ledger is a coordinator.Ledger.
 type Ledger struct {
+	// client is nil until an outside cluster has let this coordinator in.
 	client *clientv3.Client
-	// server is nil for an outside cluster.
-	server *server
-}
-
-// Dial uses the etcd cluster at the given URLs. It does not wait for it to answer.
-func Dial(urls []string) (*Ledger, error) {
-	retry := backoff.DefaultConfig
-	retry.BaseDelay, retry.MaxDelay = 100*time.Millisecond, time.Second
-	client, err := clientv3.New(clientv3.Config{
-		Endpoints: urls,
-		Logger:    zap.NewNop(),
-		// The least that gRPC allows. Without pings, a frozen node keeps its share of the requests for ever.
-		DialKeepAliveTime:    10 * time.Second,
-		DialKeepAliveTimeout: 2 * time.Second,
-		DialOptions:          []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: requestTimeout})},
-	})
-	if err != nil {
-		return nil, fmt.Errorf("cannot use etcd at %s: %w", strings.Join(urls, ","), err)
-	}
-	return &Ledger{client: client}, nil
+	// One of server and outside is nil.
+	server  *server
+	outside *clientv3.Config
 }
 
 // Close releases the client, and stops an embedded server.
 func (l *Ledger) Close() {
-	_ = l.client.Close()
+	if l.client != nil {
+		_ = l.client.Close()
+	}
 	if l.server != nil {
 		l.server.close()
 	}
@@ -70,6 +55,11 @@ func (l *Ledger) Close() {
 
 // Campaign implements coordinator.Ledger.
 func (l *Ledger) Campaign(ctx context.Context, address string) (coordinator.Leadership, error) {
+	if l.client == nil {
+		if err := l.connect(ctx); err != nil {
+			return nil, err
+		}
+	}
 	request, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	ttl := int64(leaseSeconds)
@@ -141,20 +131,27 @@ func (l *leadership) Load(ctx context.Context) (map[string][]byte, error) {
 	return records, nil
 }
 
-// Commit is atomic up to maxTxnOps records. Only a mass eviction writes more, and each of its records can stand alone.
+// Commit writes the records in the order of their keys, in as few transactions as etcd's limits allow.
+// A failure may leave the first few written, which is safe: nobody is told of any until all have landed.
 func (l *leadership) Commit(ctx context.Context, records map[string][]byte) error {
-	for keys := range slices.Chunk(slices.Sorted(maps.Keys(records)), maxTxnOps) {
-		ops := make([]clientv3.Op, len(keys))
-		for i, key := range keys {
-			if value := records[key]; value == nil {
-				ops[i] = clientv3.OpDelete(prefix + key)
+	for keys := slices.Sorted(maps.Keys(records)); len(keys) > 0; {
+		var ops []clientv3.Op
+		size := 0
+		for _, key := range keys[:min(len(keys), maxTxnOps)] {
+			value := records[key]
+			if size += len(value); size > maxTxnBytes && len(ops) > 0 {
+				break
+			}
+			if value == nil {
+				ops = append(ops, clientv3.OpDelete(prefix+key))
 			} else {
-				ops[i] = clientv3.OpPut(prefix+key, string(value))
+				ops = append(ops, clientv3.OpPut(prefix+key, string(value)))
 			}
 		}
 		if _, err := l.txn(ctx, ops...); err != nil {
 			return err
 		}
+		keys = keys[len(ops):]
 	}
 	return nil
 }
