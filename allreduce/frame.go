@@ -4,11 +4,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/zeebo/xxh3"
 )
 
-const headerSize = 88
+const headerSize = 96
 
 // kind is a frame's first word. It holds the wire format's version too.
 type kind uint32
@@ -43,6 +44,8 @@ type header struct {
 	block    uint32
 	hop      uint32
 	checksum uint64 // of the payload
+	// leastWait is the least that a member waited in the Sum before, of those that the sender has heard of.
+	leastWait time.Duration
 }
 
 func (h *header) encode(b *[headerSize]byte) {
@@ -53,6 +56,7 @@ func (h *header) encode(b *[headerSize]byte) {
 		uint64(h.block) | uint64(h.hop)<<32,
 		h.checksum,
 		h.call.rounded,
+		uint64(h.leastWait),
 	}
 	for i, word := range words {
 		binary.LittleEndian.PutUint64(b[8*i:], word)
@@ -73,7 +77,7 @@ func decodeHeader(b *[headerSize]byte) (header, error) {
 		ring:  w[1],
 		call:  call{int64(w[2]), w[3], [3]uint64(w[4:7]), w[9]},
 		block: uint32(w[7]), hop: uint32(w[7] >> 32),
-		checksum: w[8],
+		checksum: w[8], leastWait: time.Duration(w[10]),
 	}, nil
 }
 

@@ -24,6 +24,8 @@ type reduce struct {
 	awaited  int       // frames still to come
 	lastSent uint64    // the sender's number for the latest frame
 	listen   *time.Ticker
+	// leastWait ends as the least of all members, since a finished block has passed them all.
+	leastWait time.Duration
 }
 
 type blockState struct {
@@ -33,6 +35,8 @@ type blockState struct {
 
 func (r *reduce) run(ctx context.Context, ring *Ring, step int64, o operands) error {
 	*r = reduce{ring: ring, ctx: ctx, operands: o, blocks: r.blocks, packed: r.packed, listen: r.listen}
+	waited := ring.Waited()
+	r.leastWait, ring.waitedBefore = waited-ring.waitedBefore, waited
 	r.call = call{step, ring.reduces, [3]uint64{uint64(o.f32.length), uint64(o.f64.length), uint64(o.i64.length)}, uint64(o.sum.Rounded)}
 	if err := o.check(ring.plan.Members[ring.plan.Rank].Shards); err != nil {
 		return err
@@ -130,7 +134,7 @@ func (r *reduce) visit(block int, checksum uint64) {
 	if hop < route.lastHop {
 		r.lastSent = r.ring.out.send(&header{
 			kind: kindBlock, size: uint32(payload.size()), ring: r.ring.id, call: r.call,
-			block: uint32(block), hop: uint32(hop + 1), checksum: checksum,
+			block: uint32(block), hop: uint32(hop + 1), checksum: checksum, leastWait: r.leastWait,
 		}, payload)
 		state.lastSent = r.lastSent
 	}
@@ -162,6 +166,7 @@ func (r *reduce) receive(patience time.Duration) (arrived bool, err error) {
 		return false, err
 	}
 	r.awaited--
+	r.leastWait = min(r.leastWait, h.leastWait)
 	r.operands.packing(block).unpack()
 	r.visit(block, h.checksum)
 	return true, nil

@@ -18,7 +18,7 @@ import (
 
 var errRingClosed = errors.New("the ring is closed")
 
-// Ring is one member's place in a ring. Calls of Sum must come one at a time;
+// Ring is one member's place in a ring. Calls of Sum and NetworkTime must come one at a time;
 // the other methods may be called from any goroutine.
 type Ring struct {
 	plan   Plan
@@ -29,9 +29,10 @@ type Ring struct {
 	waited atomic.Int64
 	closed atomic.Bool
 
-	reduces uint64
-	failure error
-	reduce  reduce // the Sum in progress, kept here to reuse its memory
+	waitedBefore time.Duration // when the latest Sum began
+	reduces      uint64
+	failure      error
+	reduce       reduce // the Sum in progress, kept here to reuse its memory
 
 	mu      sync.Mutex
 	watched <-chan struct{} // the Done of the latest Sum's context
@@ -63,6 +64,10 @@ func (r *Ring) Shards() (held tensor.Run, total int) { return r.plan.shards() }
 
 // Waited returns the total time that Sum has spent waiting on other members.
 func (r *Ring) Waited() time.Duration { return time.Duration(r.waited.Load()) }
+
+// NetworkTime returns the least that any member waited in the Sum before the latest, whose frames brought
+// the news. The last member to start waits for no late one, so this is what the links cost every member.
+func (r *Ring) NetworkTime() time.Duration { return r.reduce.leastWait }
 
 // Sum fills sum with the ordered sum of every shard's terms, and returns once all that it
 // owes the next member is written. It calls the Folder only from the calling goroutine.

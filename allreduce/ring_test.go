@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -74,6 +75,31 @@ func TestASlowNeighbourIsNoError(t *testing.T) {
 			t.Errorf("the slow rank waited %v, and another %v", slow, other)
 		}
 	})
+}
+
+func TestNetworkTimeLeavesOutWhicheverMemberIsLate(t *testing.T) {
+	for _, length := range []int{1, 12 * minBlock} {
+		inBubble(t, 3, "", func(t *testing.T, _ *memnet.Network, rings []*Ring) {
+			p := newProblem(6, length, 1, 1)
+			for late := range 4 { // the last time, none is
+				waited := make([]time.Duration, 3)
+				wantNoErrors(t, eachRank(3, func(rank int) error {
+					if rank == late {
+						time.Sleep(time.Second)
+					}
+					before := rings[rank].Waited()
+					defer func() { waited[rank] = rings[rank].Waited() - before }()
+					return p.solve(t.Context(), rings[rank], 0)
+				}))
+				p.solveOnAll(t, rings, 0)
+				for rank, r := range rings {
+					if got := r.NetworkTime(); got != slices.Min(waited) || late == 3 && got < latency || got > 100*latency {
+						t.Errorf("with rank %d late, rank %d has a network time of %v after waits of %v", late, rank, got, waited)
+					}
+				}
+			}
+		})
+	}
 }
 
 // In a ring of two, with one block, rank 1 has all that it needs before rank 0 has read anything.

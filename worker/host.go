@@ -27,6 +27,34 @@ type host struct {
 	elapsed, waited   time.Duration
 	// waitedBefore is the ring's total at the end of the last step or evaluation.
 	waitedBefore time.Duration
+	network      networkClock
+}
+
+// networkClock adds up the network time of the sums that belong to steps, and not to evaluations.
+// A sum's is known only after the next, and what the sum was for only once that has ended.
+type networkClock struct {
+	total time.Duration
+	// open is that of the sums since the last step or evaluation, if there have been any.
+	open            time.Duration
+	summed, stepped bool
+}
+
+func (c *networkClock) sum(ofPrevious time.Duration) {
+	if c.summed {
+		c.open += ofPrevious
+	} else if c.stepped {
+		c.total += ofPrevious
+	}
+	c.summed = true
+}
+
+func (c *networkClock) end(wasStep bool) {
+	if wasStep {
+		c.total += c.open
+	}
+	if c.summed {
+		c.open, c.summed, c.stepped = 0, false, wasStep
+	}
 }
 
 func newHost(s *seat, ring *allreduce.Ring) *host {
@@ -47,6 +75,7 @@ func (h *host) Sum(ctx context.Context, step int64, sum tensor.Vector, terms ten
 	if err == nil {
 		// Every member has taken part, so all have the state, and it is about to change.
 		h.seat.port.offer.withdraw()
+		h.network.sum(h.NetworkTime())
 	}
 	return err
 }
@@ -81,6 +110,7 @@ func (h *host) Stepped(p train.Progress) {
 	now, waited := time.Now(), h.Waited()
 	h.step, h.loss, h.elapsed = p.Step, p.Loss, now.Sub(h.began)
 	h.waited, h.waitedBefore = h.waited+waited-h.waitedBefore, waited
+	h.network.end(true)
 	if h.seat.rank == 0 {
 		h.curve.add(p, h.seat.parts.Spec.Steps, h.elapsed)
 	}
@@ -101,13 +131,14 @@ func (h *host) report() {
 	h.seat.reports.add(&pb.Report{Kind: &pb.Report_Progress{Progress: &pb.Progress{
 		Generation: ring.Generation, Step: h.step, Loss: h.loss, Curve: h.curve.take(),
 		Samples: plan.Samples(h.step), StartSamples: plan.Samples(ring.Step),
-		Seconds: h.elapsed.Seconds(), BusySeconds: (h.elapsed - h.waited).Seconds(),
+		Seconds: h.elapsed.Seconds(), BusySeconds: (h.elapsed - h.waited).Seconds(), NetworkSeconds: h.network.total.Seconds(),
 	}}})
 }
 
 // Evaluated implements train.Host.
 func (h *host) Evaluated(e train.Evaluation) {
 	h.began, h.waitedBefore = h.began.Add(e.Took), h.Waited()
+	h.network.end(false)
 	h.seat.reports.add(&pb.Report{Kind: &pb.Report_Evaluation{Evaluation: &pb.Evaluation{Step: e.Step, Epoch: e.Epoch, Eval: e.Metrics}}})
 }
 

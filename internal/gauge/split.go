@@ -23,31 +23,27 @@ type Share struct {
 }
 
 // Split returns the mean step between two statuses of one ring, or nil unless each member has trained for least between them.
-//
-// A member knows only how long the ring held it up. The one held up least waits for no
-// slower member, so its wait is the network's time, and what others wait beyond that is for it.
 func Split(from, to *pb.JobStatus, least time.Duration) *Step {
-	if from.Generation != to.Generation || len(from.Times) == 0 || len(from.Times) != len(to.Times) {
+	if from.Generation != to.Generation || len(from.Times) == 0 || len(from.Times) != len(to.Times) || len(to.Times) != len(to.Workers) {
 		return nil
 	}
 	step := &Step{}
-	// Members report at different steps, so they are compared by the busy share of their own time.
-	busy, busiest := make([]float64, len(to.Times)), 0.0
+	// Members report at different steps, so each one's times are taken as shares of its own.
 	for i, end := range to.Times {
-		start := from.Times[i]
+		start, seat := from.Times[i], to.Workers[i]
 		seconds := end.Seconds - start.Seconds
 		if end.Step <= start.Step || seconds < least.Seconds() {
 			return nil
 		}
-		step.Seconds += seconds / float64(end.Step-start.Step) / float64(len(busy))
-		busy[i] = min(max((end.BusySeconds-start.BusySeconds)/seconds, 0), 1)
-		busiest = max(busiest, busy[i])
+		step.Seconds += seconds / float64(end.Step-start.Step) / float64(len(to.Times))
+		compute := min(max((end.BusySeconds-start.BusySeconds)/seconds, 0), 1)
+		// A sum's network time is known one sum late, so it can pass the waiting of the same steps.
+		network := min((end.NetworkSeconds-start.NetworkSeconds)/seconds, 1-compute)
+		step.Workers = append(step.Workers, Share{seat.Id, seat.Host, len(seat.Shards), compute, network, 1 - compute - network})
 	}
-	for i, seat := range to.Workers {
-		step.Workers = append(step.Workers, Share{
-			ID: seat.Id, Host: seat.Host, Shards: len(seat.Shards),
-			Compute: busy[i] * step.Seconds, Network: (1 - busiest) * step.Seconds, Waiting: (busiest - busy[i]) * step.Seconds,
-		})
+	for i := range step.Workers {
+		w := &step.Workers[i]
+		w.Compute, w.Network, w.Waiting = w.Compute*step.Seconds, w.Network*step.Seconds, w.Waiting*step.Seconds
 	}
 	return step
 }
