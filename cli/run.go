@@ -24,6 +24,7 @@ func runCommand() *cobra.Command {
 		jobFile jobFlags
 		token   tokenFlags
 		follow  followFlags
+		web     httpFlags
 		config  local.Config
 		faults  []string
 		verbose bool
@@ -45,6 +46,10 @@ func runCommand() *cobra.Command {
 			if config.Token, err = token.read("", home.Read); err != nil {
 				return err
 			}
+			if config.HTTP, err = web.listen(cmd.Context(), config.Token); err != nil {
+				return err
+			}
+			config.ShowKey = func(key string) { say(os.Stderr, "dashboard: %s", dashboardLink(config.HTTP.Addr().String(), key)) }
 			if config.Command, err = localWorker(); err != nil {
 				return err
 			}
@@ -68,10 +73,11 @@ func runCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	addLocalWorkers(flags, &config)
-	flags.StringVar(&config.Dir, "dir", "", "the `folder` for checkpoints and the model (default runs/NAME)")
+	flags.StringVar(&config.Dir, "dir", "", "the `folder` for checkpoints, the model and metrics.csv (default runs/NAME)")
 	flags.BoolVar(&config.Fresh, "fresh", false, "start over, setting the run in --dir aside")
 	jobFile.add(flags)
 	follow.add(flags)
+	web.add(flags)
 	flags.Var(span(&config.Chaos, time.Millisecond), "chaos", "kill or freeze a random worker at this mean `interval`")
 	flags.StringArrayVar(&faults, "fault", nil, "strike a scripted `fault`, such as kill:worker=1,step=50,phase=reduce (repeatable)")
 	flags.BoolVar(&config.NoRespawn, "no-respawn", false, "do not replace a worker that dies")

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -21,6 +23,7 @@ func serveCommand() *cobra.Command {
 		config             coordinator.Config
 		listen, dir, store string
 		etcd               ledgerFlags
+		web                httpFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -50,11 +53,17 @@ func serveCommand() *cobra.Command {
 			if config.Token, err = token.read(dir, home.EnsureToken); err != nil {
 				return err
 			}
+			if config.HTTP, err = web.listen(cmd.Context(), config.Token); err != nil {
+				return err
+			}
 			if config.Store, err = checkpoint.OpenStore(cmd.Context(), cmp.Or(store, filepath.Join(dir, home.Checkpoints))); err != nil {
 				return err
 			}
 			defer func() { _ = config.Store.Close() }()
 			if err := home.Write(filepath.Join(dir, home.Address), listener.Addr().String()); err != nil {
+				return err
+			}
+			if err := announceDashboard(config, dir); err != nil {
 				return err
 			}
 			config.Log.Info("serving; `coord token` prints the command that adds a worker", zap.Stringer("address", listener.Addr()), zap.String("dir", dir))
@@ -67,7 +76,21 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&dir, "dir", "", "the `folder` for the embedded etcd, the token and the store (default ~/.lockstep)")
 	etcd.add(flags)
 	flags.StringVar(&store, "store", "", "the folder or s3:// `URL` for checkpoints and submitted data (default DIR/checkpoints)")
+	web.add(flags)
 	addDeadAfter(flags, &config.DeadAfter)
 	token.add(flags)
 	return cmd
+}
+
+// announceDashboard leaves the dashboard's address in dir, for `coord token`, which alone shows its key.
+func announceDashboard(config coordinator.Config, dir string) error {
+	path := filepath.Join(dir, home.HTTPAddress)
+	if config.HTTP == nil {
+		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	}
+	config.Log.Info("serving the dashboard; `coord token` prints its link", zap.Stringer("address", config.HTTP.Addr()))
+	return home.Write(path, config.HTTP.Addr().String())
 }

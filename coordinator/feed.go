@@ -1,41 +1,95 @@
 package coordinator
 
 import (
+	"context"
 	"crypto/rand"
 	"slices"
+	"sort"
 	"time"
 
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/lockstep/lockstep/coordinator/internal/dashboard"
 	"github.com/lockstep/lockstep/coordinator/internal/machine"
+	"github.com/lockstep/lockstep/internal/history"
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
 )
 
 const (
-	// feedLength is how many of a job's events are kept. A watcher that falls further behind misses some.
-	feedLength = 4096
+	// A feed keeps feedLength events of the last recentEvents, and oldEvents
+	// before those, progress aside. A watcher that falls further behind misses some.
+	feedLength   = 4096
+	recentEvents = time.Minute
+	oldEvents    = 256
+	// restingFeed is how long after a job ends, or begins to wait, its feed shrinks to that event.
+	restingFeed = 10 * time.Minute
+	pruneEvery  = 10 * time.Second
 	// staleProgress is the age past which progress is of no interest to a watcher who has just come.
 	staleProgress = 2 * time.Second
+	// lastSave is how long a leader that is stopping tries to save its jobs' histories.
+	lastSave = 2 * time.Second
 )
 
 // feed is the recent events of one submission. Watchers read it at their own
 // pace, so a slow one holds up nothing. The term's lock guards it.
 type feed struct {
-	id        string
+	id string
+	// sightings is only ever added to or replaced, since watchers hold parts of it.
 	sightings []*pb.Sighting
 	next      int64
 	// grown is closed, and replaced, on each change.
-	grown chan struct{}
+	grown  chan struct{}
+	counts dashboard.Counts
 }
 
-// feeds holds the feed of each job for one term.
+// feeds holds the feed and the history of each job for one term.
 type feeds struct {
-	log   *zap.Logger
-	byJob map[string]*feed
+	term      *term
+	byJob     map[string]*feed
+	histories *history.Keeper
+	// pruned is zero until the first effects, which repeat what an earlier leader announced, have been published.
+	pruned time.Time
 }
 
-func (*server) newFeeds(t *term) *feeds { return &feeds{log: t.log, byJob: map[string]*feed{}} }
+func (s *server) newFeeds(t *term) *feeds {
+	fs := &feeds{term: t, byJob: map[string]*feed{}, histories: history.NewKeeper(t.ctx, s.Store, t.fence, t.log)}
+	if s.Local != nil {
+		go fs.noteFaults(s.Local.Faults)
+	}
+	return fs
+}
+
+// fence fails unless this coordinator still leads. The deletion of a key that is never written is as conditional as any other write.
+func (t *term) fence(ctx context.Context) error {
+	return t.leadership.Commit(ctx, map[string][]byte{"fence": nil})
+}
+
+// noteFaults adds to the history of a local run's one job, which is at the top of the store.
+func (fs *feeds) noteFaults(faults <-chan *pb.Event) {
+	for {
+		select {
+		case fault := <-faults:
+			fs.histories.Add("", "", fault)
+		case <-fs.term.ctx.Done():
+			return
+		}
+	}
+}
+
+// close ends the term. Only a leader that was asked to stop, by the end of serving, has time to save what is left.
+func (fs *feeds) close(serving context.Context) {
+	patience := time.Duration(0)
+	if serving.Err() != nil {
+		patience = lastSave
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(serving), patience)
+	defer cancel()
+	fs.term.end(nil)
+	if err := fs.histories.Close(ctx); err != nil {
+		fs.term.log.Warn("the newest part of a job's history is not saved", zap.Error(err))
+	}
+}
 
 func (fs *feeds) of(job string) *feed {
 	if fs.byJob[job] == nil {
@@ -46,13 +100,32 @@ func (fs *feeds) of(job string) *feed {
 
 // publish passes on the events among the effects.
 func (fs *feeds) publish(effects machine.Effects) {
+	m := fs.term.machine
 	for _, job := range effects.Begun {
 		fs.of(job).restart()
+		if folder, checkpoints := m.Kept(job); m.Has(job) == nil {
+			fs.histories.Begin(job, folder, len(checkpoints) > 0)
+		}
 	}
 	for _, e := range effects.Events {
 		event := &pb.Event{Time: timestamppb.Now(), Kind: e.Event.Kind}
 		fs.logEvent(e.Job, event)
 		fs.of(e.Job).add(event)
+		if isNews := !fs.pruned.IsZero() || event.GetRing() != nil; isNews && m.Has(e.Job) == nil {
+			folder, _ := m.Folder(e.Job)
+			fs.histories.Add(e.Job, folder, event)
+		}
+	}
+	for _, job := range effects.Deleted {
+		close(fs.of(job).grown)
+		delete(fs.byJob, job)
+		fs.histories.Forget(job)
+	}
+	if time.Since(fs.pruned) >= pruneEvery {
+		fs.pruned = time.Now()
+		for _, f := range fs.byJob {
+			f.prune()
+		}
 	}
 }
 
@@ -64,7 +137,7 @@ func (fs *feeds) logEvent(job string, event *pb.Event) {
 	case *pb.Event_Warning, *pb.Event_Failed:
 		level = zap.WarnLevel
 	}
-	if entry := fs.log.Check(level, event.Name()); entry != nil {
+	if entry := fs.term.log.Check(level, event.Name()); entry != nil {
 		entry.Write(zap.String("job", job), zap.Any("event", pb.Plain(event.Body())))
 	}
 }
@@ -76,19 +149,36 @@ func (f *feed) restart() {
 func (f *feed) add(event *pb.Event) {
 	f.next++
 	f.sightings = append(f.sightings[max(0, len(f.sightings)-feedLength+1):], &pb.Sighting{Feed: f.id, Sequence: f.next, Event: event})
+	f.counts.Add(event)
 	close(f.grown)
 	f.grown = make(chan struct{})
+}
+
+func age(s *pb.Sighting) time.Duration { return time.Since(s.Event.Time.AsTime()) }
+
+func ends(event *pb.Event) bool { return event.GetDone() != nil || event.GetFailed() != nil }
+
+func (f *feed) prune() {
+	if len(f.sightings) <= 1 {
+		return
+	}
+	if last := f.sightings[len(f.sightings)-1]; age(last) > restingFeed && (ends(last.Event) || last.Event.GetWaiting() != nil) {
+		f.sightings = []*pb.Sighting{last}
+		return
+	}
+	recent := sort.Search(len(f.sightings), func(i int) bool { return age(f.sightings[i]) <= recentEvents })
+	old := slices.DeleteFunc(slices.Clone(f.sightings[:recent]), func(s *pb.Sighting) bool { return s.Event.GetProgress() != nil })
+	f.sightings = slices.Concat(old[max(0, len(old)-oldEvents):], f.sightings[recent:])
 }
 
 // after returns what a watcher has yet to see.
 func (f *feed) after(id string, sequence int64) []*pb.Sighting {
 	if id != f.id {
 		return slices.DeleteFunc(slices.Clone(f.sightings), func(s *pb.Sighting) bool {
-			return s.Event.GetProgress() != nil && time.Since(s.Event.Time.AsTime()) > staleProgress
+			return s.Event.GetProgress() != nil && age(s) > staleProgress
 		})
 	}
-	unseen := min(max(0, f.next-sequence), int64(len(f.sightings)))
-	return f.sightings[int64(len(f.sightings))-unseen:]
+	return f.sightings[sort.Search(len(f.sightings), func(i int) bool { return f.sightings[i].Sequence > sequence }):]
 }
 
 // Watch implements pb.CoordinatorServer.
@@ -114,11 +204,8 @@ func (s *server) Watch(request *pb.WatchRequest, stream pb.Coordinator_WatchServ
 			return err
 		}
 		for _, sighting := range unseen {
-			if err := stream.Send(sighting); err != nil {
+			if err := stream.Send(sighting); err != nil || ends(sighting.Event) {
 				return err
-			}
-			if sighting.Event.GetDone() != nil || sighting.Event.GetFailed() != nil {
-				return nil
 			}
 		}
 		select {

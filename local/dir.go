@@ -1,6 +1,7 @@
 package local
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,9 +10,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lockstep/lockstep/checkpoint"
+	"github.com/lockstep/lockstep/internal/history"
 	"github.com/lockstep/lockstep/internal/home"
 	"github.com/lockstep/lockstep/job"
 )
@@ -20,7 +23,8 @@ import (
 const ModelName = "model.safetensors"
 
 const (
-	logName = "log"
+	logName     = "log"
+	metricsName = "metrics.csv"
 	// asideName holds the runs that were set aside, each in a folder that can be run again.
 	asideName = "previous"
 )
@@ -40,8 +44,12 @@ func (c *Config) claimDir(ctx context.Context) error {
 	address := filepath.Join(c.Dir, home.Address)
 	if line, err := home.Read(address); err == nil {
 		if _, err := netip.ParseAddrPort(line); err != nil {
-			return fmt.Errorf("the run would replace %s, which Lockstep did not write: move it, or choose another --dir", address)
+			return foreign(address)
 		}
+	}
+	metrics := filepath.Join(c.Dir, metricsName)
+	if text, err := home.Read(metrics); err == nil && text != "" && !strings.HasPrefix(strings.TrimPrefix(text, "\ufeff"), history.CSVHeader) {
+		return foreign(metrics)
 	}
 	if c.Fresh {
 		return setAside(c.Dir)
@@ -59,9 +67,22 @@ func (c *Config) claimDir(ctx context.Context) error {
 	return nil
 }
 
+func foreign(path string) error {
+	return fmt.Errorf("the run would replace %s, which Lockstep did not write: move it, or choose another --dir", path)
+}
+
+// saveMetrics writes out the history that the coordinator has left in the store.
+func (c *Config) saveMetrics(ctx context.Context, store *checkpoint.Store) error {
+	h, err := history.Load(context.WithoutCancel(ctx), store, "")
+	if err != nil || len(h.Timeline) == 0 {
+		return err
+	}
+	return checkpoint.WriteFile(filepath.Join(c.Dir, metricsName), bytes.NewReader(h.CSV()))
+}
+
 // setAside moves the run in dir, and nothing else that is there, out of the way.
 func setAside(dir string) error {
-	entries := slices.DeleteFunc([]string{home.Etcd, home.Checkpoints, ModelName, logName}, func(name string) bool {
+	entries := slices.DeleteFunc([]string{home.Etcd, home.Checkpoints, ModelName, metricsName, logName}, func(name string) bool {
 		_, err := os.Lstat(filepath.Join(dir, name))
 		return errors.Is(err, fs.ErrNotExist)
 	})

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -59,13 +60,16 @@ type Config struct {
 
 	// Token defaults to the one in Dir, or else a new one.
 	Token string
+	// HTTP, if set, serves the dashboard. Its key is passed to ShowKey, which must then be set.
+	HTTP    net.Listener
+	ShowKey func(key string)
 	// Log, if set, gets a copy of the log in Dir.
 	Log io.Writer
 	// See, if set, is passed the job's events, one at a time.
 	See func(*pb.Event)
 }
 
-// Run trains a job and saves its model in Dir. When ctx ends, the job
+// Run trains a job and saves its model and metrics in Dir. When ctx ends, the job
 // checkpoints and stops. An error that is not a *client.Failure or an
 // ErrInterrupted is a refusal, made before any worker has started.
 func Run(ctx context.Context, config Config) (*pb.Result, error) {
@@ -88,6 +92,9 @@ func Run(ctx context.Context, config Config) (*pb.Result, error) {
 	status, err := c.client.Submit(context.WithoutCancel(ctx), client.Submission{Spec: config.Spec, Cache: config.Cache})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", config.Dir, err)
+	}
+	if key, err := coordinator.DashboardKey(config.Token); err == nil && config.HTTP != nil {
+		config.ShowKey(key)
 	}
 	return supervise(ctx, &config, c, status.Result == nil)
 }
@@ -118,6 +125,21 @@ func (c *Config) settle() error {
 		return err
 	}
 	return errors.Join(parts.Fits(c.Workers), parts.Close())
+}
+
+// shareFaults copies the faults among the run's events to a channel, which never holds one up.
+func (c *Config) shareFaults() <-chan *pb.Event {
+	faults, see := make(chan *pb.Event, MaxWorkers), c.See
+	c.See = func(event *pb.Event) {
+		if event.GetFault() != nil {
+			select {
+			case faults <- event:
+			default:
+			}
+		}
+		see(event)
+	}
+	return faults
 }
 
 // cluster is the running etcd and coordinator.
@@ -174,6 +196,11 @@ func (config *Config) startCluster(ctx context.Context) (_ *cluster, err error) 
 		return nil, err
 	}
 	c.onStop(func() { _ = store.Close() })
+	c.onStop(func() {
+		if err := config.saveMetrics(ctx, store); err != nil {
+			log.Warn("cannot save the run's metrics", zap.Error(err))
+		}
+	})
 	ledger, err := etcd.Embed(in(home.Etcd), log)
 	if err != nil {
 		return nil, err
@@ -185,13 +212,14 @@ func (config *Config) startCluster(ctx context.Context) (_ *cluster, err error) 
 	}
 	c.address = listener.Addr().String()
 
+	faults := config.shareFaults()
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
 		if err := coordinator.Serve(serving, listener, coordinator.Config{
-			Token: config.Token, Ledger: ledger, Store: store, DeadAfter: config.DeadAfter, Log: log,
-			Local: &coordinator.Local{Workers: config.Workers, Cache: config.Cache},
+			Token: config.Token, Ledger: ledger, Store: store, DeadAfter: config.DeadAfter, Log: log, HTTP: config.HTTP,
+			Local: &coordinator.Local{Workers: config.Workers, Cache: config.Cache, Faults: faults},
 		}); err != nil {
 			log.Error("the coordinator has stopped", zap.Error(err))
 		}

@@ -21,6 +21,7 @@ const (
 	Checkpoints = "checkpoints"
 	Token       = "token"
 	Address     = "address"
+	HTTPAddress = "http-address"
 )
 
 // Lock makes dir and claims it until unlock is called or the process ends, however it ends.
