@@ -36,7 +36,7 @@ const MaxWorkers = 256
 // ErrInterrupted is wrapped by the error of a run whose context ended.
 var ErrInterrupted = errors.New("interrupted")
 
-// Config describes a run. Spec, Cache, Dir and Command are required.
+// Config describes a run. Spec, Cache and Dir are required.
 type Config struct {
 	Spec *job.Spec
 	// Cache holds the files that Spec names.
@@ -46,7 +46,7 @@ type Config struct {
 	// Fresh sets that run aside instead.
 	Fresh bool
 
-	// Command starts a process that calls Worker.
+	// Command starts a process that calls Worker. If it is nil, the workers are goroutines, and meet no faults.
 	Command []string
 	// Workers defaults to 2, within the job's own bounds. Threads defaults to a fair share of the cores.
 	Workers, Threads int
@@ -95,6 +95,9 @@ func Run(ctx context.Context, config Config) (*pb.Result, error) {
 	}
 	if key, err := coordinator.DashboardKey(config.Token); err == nil && config.HTTP != nil {
 		config.ShowKey(key)
+	}
+	if config.Command == nil {
+		return config.superviseHere(ctx, c)
 	}
 	return supervise(ctx, &config, c, status.Result == nil)
 }
