@@ -130,7 +130,7 @@ func (c *Cache) build(ctx context.Context, spec Spec, task Task) (string, error)
 	}
 
 	schema := &Schema{Task: task, LabelScale: 1}
-	if task.Supervised() {
+	if task.supervised() {
 		schema.Targets = len(sets[0].label(0))
 	}
 	var err error
@@ -195,7 +195,7 @@ func (c *Cache) writePrepared(w io.Writer, schema *Schema, sets []selection, unl
 		infos[i] = tensor.Info{Name: sourceKeys[i] + ".labels", Type: labelType(schema.Task), Shape: []int{set.count, schema.Targets}}
 		infos[len(sets)+i] = tensor.Info{Name: sourceKeys[i] + ".inputs", Type: set.element, Shape: []int{set.count, set.width}}
 	}
-	if !schema.Task.Supervised() {
+	if !schema.Task.supervised() {
 		infos = infos[len(sets):]
 	}
 	if _, err := w.Write(safetensors.AppendHeader(nil, infos, map[string]string{
@@ -213,7 +213,7 @@ func (c *Cache) writePrepared(w io.Writer, schema *Schema, sets []selection, unl
 	}
 	input := func(p *part, row int) []byte { return p.input(row) }
 	sections := []func(*part, int) []byte{label, input}
-	if !schema.Task.Supervised() {
+	if !schema.Task.supervised() {
 		sections = sections[1:]
 	}
 	progress, reported := Progress{Stage: "storing"}, int64(0)

@@ -40,7 +40,7 @@ func (r *arrayReader) read(ctx context.Context, from *Source) (*part, error) {
 		r.inputs, r.ids = inputs, true
 	}
 	p := &part{rows: inputs.Rows, width: inputs.Width}
-	if r.task.Supervised() {
+	if r.task.supervised() {
 		labels, err := array.Open(ctx, from.Labels)
 		if err != nil {
 			return nil, option.At("labels", err)

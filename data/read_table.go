@@ -38,7 +38,7 @@ func (r *tableReader) read(ctx context.Context, from *Source) (*part, error) {
 		r.from = from
 	}
 	options := table.Options{Anchor: cmp.Or(from.Label, r.from.Label), Decimal: cmp.Or(from.Decimal, r.from.Decimal), Dates: cmp.Or(from.Dates, r.from.Dates)}
-	if r.task.Supervised() {
+	if r.task.supervised() {
 		options.Label = options.Anchor
 	} else if !training {
 		options.Anchor = r.columns[0].Name
@@ -64,7 +64,7 @@ func (r *tableReader) read(ctx context.Context, from *Source) (*part, error) {
 	}
 
 	p := &part{rows: rows.Count, unlabeled: rows.Unlabeled, element: tensor.Float32, width: len(r.columns), input: r.storer(rows)}
-	if label := len(r.columns); r.task.Supervised() { // the label is read last
+	if label := len(r.columns); r.task.supervised() { // the label is read last
 		p.label = func(row int) []float64 { return rows.At(row)[label:] }
 		p.classes, p.labelFile = rows.Columns[label].Categories, f.Path
 	}
@@ -81,7 +81,7 @@ func (r *tableReader) chooseColumns(f *table.File) ([]table.Column, error) {
 	if err != nil {
 		return nil, option.At("categorical", err)
 	}
-	if !r.task.Supervised() && r.from.Label != "" {
+	if !r.task.supervised() && r.from.Label != "" {
 		label, err := f.Find(r.from.Label)
 		if err != nil {
 			return nil, option.At("label", err)
@@ -115,7 +115,7 @@ func (r *tableReader) chooseColumns(f *table.File) ([]table.Column, error) {
 	if len(columns) == 0 {
 		return nil, fmt.Errorf("%s has no column to learn from besides the label and those under `ignore`", f.Path)
 	}
-	if r.task.Supervised() {
+	if r.task.supervised() {
 		columns = append(columns, label)
 	}
 	return columns, nil
@@ -154,7 +154,7 @@ func (r *tableReader) adopt(f *table.File, rows *table.Rows) {
 // matchColumns finds the training table's columns, by name, in another table.
 func (r *tableReader) matchColumns(f *table.File) ([]table.Column, error) {
 	columns := slices.Clone(r.train.Columns)
-	if r.task.Supervised() {
+	if r.task.supervised() {
 		columns[len(r.columns)].Index = f.Label
 	}
 	if err := findInputs(f, r.columns, columns); err != nil {

@@ -23,7 +23,7 @@ type Set struct {
 // it is not used for NextToken and Unsupervised.
 func NewSet(schema *Schema, inputs, labels tensor.Tensor) (*Set, error) {
 	set := &Set{schema: schema, inputs: inputs, labels: labels, width: schema.Width(), encoder: newEncoder(schema)}
-	if !set.inputsFit() || schema.Task.Supervised() && !set.labelsFit() {
+	if !set.inputsFit() || schema.Task.supervised() && !set.labelsFit() {
 		return nil, errors.New("the tensors do not fit the schema")
 	}
 	return set, nil

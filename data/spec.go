@@ -29,8 +29,8 @@ const (
 	Unsupervised   Task = "unsupervised" // labels may be named, but are not read
 )
 
-// Supervised reports whether the task's rows come with labels.
-func (t Task) Supervised() bool { return t == Classification || t == Regression }
+// supervised reports whether the task's rows come with labels.
+func (t Task) supervised() bool { return t == Classification || t == Regression }
 
 // Spec is the `data` key of a job file.
 type Spec struct {
@@ -115,17 +115,17 @@ func (s *Spec) Validate() error {
 // suits checks that the sources can serve the model's task.
 func (s *Spec) suits(task Task) error {
 	switch {
-	case !task.Supervised() && task != NextToken && task != Unsupervised:
+	case !task.supervised() && task != NextToken && task != Unsupervised:
 		return fmt.Errorf("unknown task %q", task)
 	case task == NextToken && s.Train.Text == "":
 		return keyError("train", "the model predicts the next token, so it needs a text: {text: FILE, context: 64}")
 	case task != NextToken && s.Train.Text != "":
 		return keyError("train", "a text needs a model that predicts the next token, such as `model: {name: gpt}`")
-	case task.Supervised() && s.Train.Table != "" && s.Train.Label == "":
+	case task.supervised() && s.Train.Table != "" && s.Train.Label == "":
 		return keyError("train", "a table needs `label`, the name of the column to predict")
 	}
 	for i, source := range s.sources() {
-		if task.Supervised() && source.Inputs != "" && source.Labels == "" {
+		if task.supervised() && source.Inputs != "" && source.Labels == "" {
 			return keyError(sourceKeys[i], "the model needs both `inputs` and `labels`")
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/lockstep/lockstep/data/internal/table"
 	"github.com/lockstep/lockstep/internal/raw"
@@ -40,6 +41,13 @@ type Batch struct {
 	Kept [][]string
 }
 
+// Clone returns a batch that stays valid after Stream has gone on.
+func (b *Batch) Clone() *Batch {
+	set := *b.Set
+	set.inputs, set.labels = set.inputs.Clone(), set.labels.Clone()
+	return &Batch{Set: &set, Labeled: slices.Clone(b.Labeled), Kept: slices.Clone(b.Kept)}
+}
+
 // Stream encodes the input as training encoded its rows, and calls use with batches of so many rows,
 // or fewer at the end. Every row comes, in order. A batch is valid until use returns, and nothing else is kept.
 func (s *Schema) Stream(ctx context.Context, input Input, rows int, use func(*Batch) error) error {
@@ -60,7 +68,7 @@ func (s *Schema) Stream(ctx context.Context, input Input, rows int, use func(*Ba
 	if input.Labels != "" && s.Source != Array {
 		return fmt.Errorf("the model reads %s input, which holds its own labels: leave out --labels", s.Source)
 	}
-	input.Labeled = input.Labeled && s.Task.Supervised()
+	input.Labeled = input.Labeled && s.Task.supervised()
 	out := &stream{Input: input, schema: s, limit: rows, use: use, classes: table.NewMatcher(s.Classes), element: tensor.Float32}
 	if s.Bytes {
 		out.element = tensor.Uint8
@@ -117,7 +125,7 @@ func (s *stream) setClass(path, name string) error {
 }
 
 func (s *stream) endRow(kept ...string) error {
-	if !s.schema.Task.Supervised() {
+	if !s.schema.Task.supervised() {
 		s.batch.Labeled = append(s.batch.Labeled, s.rows)
 	}
 	s.batch.Kept = append(s.batch.Kept, kept)

@@ -63,7 +63,7 @@ func (d *Dataset) rareClasses() (names []string) {
 // givingAway compares two guesses at a row's label: that of its neighbour in a column's order, and that of a row at random.
 func (d *Dataset) givingAway() (names []string) {
 	columns, set := d.Schema.Columns, d.Train
-	if len(columns) == 0 || !d.Schema.Task.Supervised() || set.Rows() < leastSample {
+	if len(columns) == 0 || !d.Schema.Task.supervised() || set.Rows() < leastSample {
 		return nil
 	}
 	// A random order keeps a file that is sorted by its label from looking predictable among equal cells.

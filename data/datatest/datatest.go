@@ -15,6 +15,7 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"github.com/lockstep/lockstep/data"
+	"github.com/lockstep/lockstep/internal/checklist"
 	"github.com/lockstep/lockstep/internal/option"
 )
 
@@ -30,22 +31,13 @@ func Run(t *testing.T, source string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, check := range checks {
-		t.Run(check.name, func(t *testing.T) {
-			if err := check.run(s); err != nil {
-				t.Error(err)
-			}
-		})
-	}
+	checks.Run(t, s)
 }
 
-var checks = []struct {
-	name string
-	run  func(subject) error
-}{
-	{"Repeats", repeats},
-	{"SameRowsOnAnyThreads", sameRowsOnAnyThreads},
-	{"StopsWhenTold", stopsWhenTold},
+var checks = checklist.List[subject]{
+	checklist.New("Repeats", repeats),
+	checklist.New("SameRowsOnAnyThreads", sameRowsOnAnyThreads),
+	checklist.New("StopsWhenTold", stopsWhenTold),
 }
 
 // subject is the source under test.

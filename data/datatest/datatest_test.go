@@ -49,12 +49,12 @@ func TestEachCheckFindsItsFlaw(t *testing.T) {
 	defer close(released)
 	flaws := map[string]string{"Repeats": "counts its calls", "SameRowsOnAnyThreads": "counts the threads", "StopsWhenTold": "waits regardless"}
 	for _, check := range checks {
-		s, err := newSubject(t, "{label: y, flawed: {flaw: "+flaws[check.name]+"}}")
+		s, err := newSubject(t, "{label: y, flawed: {flaw: "+flaws[check.Name]+"}}")
 		if err != nil {
 			t.Fatal(err)
 		}
-		if check.run(s) == nil {
-			t.Errorf("%s passes a source that %s", check.name, flaws[check.name])
+		if check.On(s) == nil {
+			t.Errorf("%s passes a source that %s", check.Name, flaws[check.Name])
 		}
 	}
 }

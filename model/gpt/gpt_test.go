@@ -20,7 +20,7 @@ func TestConforms(t *testing.T) {
 		t.Run(fmt.Sprint("heads, width and context ", c), func(t *testing.T) {
 			p := randomProblem(options{Blocks: 2, Heads: c[0], Width: c[1]}, c[2], 3)
 			build := func(threads int) (model.Model, error) { return p.build(threads), nil }
-			conform.Run(t, conform.Subject{Build: build, Weights: p.weights, Batches: []model.Batch{p.batch(1, 0, 2)}, Small: p.batch(2)})
+			conform.Checks.Run(t, conform.Subject{Build: build, Weights: p.weights, Batches: []model.Batch{p.batch(1, 0, 2)}, Small: p.batch(2)})
 		})
 	}
 }

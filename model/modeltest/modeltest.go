@@ -42,7 +42,7 @@ func Run(t *testing.T, path string, sets ...string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	conform.Run(t, s)
+	conform.Checks.Run(t, s)
 }
 
 // RunLayer checks a layer, written as in a job file's list, on random inputs of the given shape.
@@ -52,7 +52,7 @@ func RunLayer(t *testing.T, entry string, input ...int) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	conform.Run(t, s)
+	conform.Checks.Run(t, s)
 }
 
 func jobSubject(t *testing.T, path string, sets []string) (none conform.Subject, _ error) {

@@ -3,6 +3,7 @@ package rbm
 import (
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/model"
+	"github.com/lockstep/lockstep/model/internal/conform"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/random"
 )
@@ -56,14 +57,7 @@ func (r *rig) batch(step int64, from, to int) model.Batch {
 // step advances the chains, and returns the summed gradient. Each worker holds some shards and folds them in blocks.
 func (r *rig) step(step int64, perWorker, block int) ([]float32, []model.Loss) {
 	n := len(r.weights)
-	sum, losses := make([]float32, n+r.StatisticsLen()), make([]model.Loss, r.env.Shards)
-	for from := 0; from < len(losses); from += perWorker {
-		to := min(from+perWorker, len(losses))
-		terms := tensor.Joined{Head: must(r.Gradient(r.weights, r.batch(step, from, to), losses[from:to])), HeadLen: n, Tail: r.Statistics()}
-		for at := 0; at < len(sum); at += block {
-			terms.Fold(sum[at:min(at+block, len(sum))], at, tensor.Run{To: to - from}, from == 0)
-		}
-	}
+	sum, losses := conform.Sum(r.machine, r.weights, r.batch(step, 0, r.env.Shards), perWorker, block)
 	if r.Persistent {
 		r.Track(r.buffers, sum[n:])
 	}

@@ -90,7 +90,7 @@ func TestEmbeddingsEqualAProductWithOneHotRows(t *testing.T) {
 
 func TestEmbeddingsConform(t *testing.T) {
 	p := tableProblem(tableModel, 50)
-	conform.Run(t, p.subject(conform.Shards(0, 1, 70, 0, 0, 0, 13, 1), conform.Shards(0, 5, longShard+3, 0, 1, 9)))
+	conform.Checks.Run(t, p.subject(conform.Shards(0, 1, 70, 0, 0, 0, 13, 1), conform.Shards(0, 5, longShard+3, 0, 1, 9)))
 }
 
 func TestThePenaltyCountsEachCategoryOfTheWholeBatchOnce(t *testing.T) {

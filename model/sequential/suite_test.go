@@ -13,7 +13,7 @@ import (
 func TestEachLayerConforms(t *testing.T) {
 	eachLayer(t, func(t *testing.T, p problem) {
 		// A worker that holds the long shard slices all of its shards, and the others do not.
-		conform.Run(t, p.subject(conform.Shards(0, 1, 70, 0, 0, 0, 13, 1), conform.Shards(0, 5, longShard+3, 0, 1, 9)))
+		conform.Checks.Run(t, p.subject(conform.Shards(0, 1, 70, 0, 0, 0, 13, 1), conform.Shards(0, 5, longShard+3, 0, 1, 9)))
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/lockstep/lockstep/internal/checklist"
 	"github.com/lockstep/lockstep/internal/kernel"
 	"github.com/lockstep/lockstep/optim"
 	"github.com/lockstep/lockstep/optim/internal/trial"
@@ -24,25 +25,16 @@ func Run(t *testing.T, name string, options map[string]any) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, check := range checks {
-		t.Run(check.name, func(t *testing.T) {
-			if err := check.run(s); err != nil {
-				t.Error(err)
-			}
-		})
-	}
+	checks.Run(t, s)
 }
 
-var checks = []struct {
-	name string
-	run  func(subject) error
-}{
-	{"Converges", converges},
-	{"SameBitsOnAnyProcessor", sameBitsOnAnyProcessor},
-	{"SameBitsAfterRestore", sameBitsAfterRestore},
-	{"FailedStepLeavesNoTrace", failedStepLeavesNoTrace},
-	{"SurvivesOddGradients", survivesOddGradients},
-	{"AllocatesNothing", allocatesNothing},
+var checks = checklist.List[subject]{
+	checklist.New("Converges", converges),
+	checklist.New("SameBitsOnAnyProcessor", sameBitsOnAnyProcessor),
+	checklist.New("SameBitsAfterRestore", sameBitsAfterRestore),
+	checklist.New("FailedStepLeavesNoTrace", failedStepLeavesNoTrace),
+	checklist.New("SurvivesOddGradients", survivesOddGradients),
+	checklist.New("AllocatesNothing", allocatesNothing),
 }
 
 const (

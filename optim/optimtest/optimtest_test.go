@@ -66,12 +66,12 @@ func TestEachCheckFindsItsFlaw(t *testing.T) {
 		flaws["SameBitsOnAnyProcessor"] = "hides memory"
 	}
 	for _, check := range checks {
-		s, err := newSubject("flawed", map[string]any{"flaw": flaws[check.name]})
+		s, err := newSubject("flawed", map[string]any{"flaw": flaws[check.Name]})
 		if err != nil {
 			t.Fatal(err)
 		}
-		if check.run(s) == nil {
-			t.Errorf("%s passes a rule that %s", check.name, flaws[check.name])
+		if check.On(s) == nil {
+			t.Errorf("%s passes a rule that %s", check.Name, flaws[check.Name])
 		}
 	}
 }

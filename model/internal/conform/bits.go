@@ -29,7 +29,8 @@ func repeats(s Subject) error {
 }
 
 func leavesTheWeightsAlone(s Subject) error {
-	m, before := must(s.Build(1)), slices.Clone(s.Weights)
+	m, before := must(s.Build(1)), s.Weights
+	s.Weights = slices.Clone(before)
 	s.sum(m, s.Small)
 	s.evaluate(m, slices.Concat(s.Small.Shards...))
 	if err := Differs(s.Weights, before); err != nil {
@@ -40,7 +41,8 @@ func leavesTheWeightsAlone(s Subject) error {
 
 // forgetsEarlierCalls reuses the weights' memory for other values, as a step or a healing does.
 func forgetsEarlierCalls(s Subject) error {
-	used, weights := must(s.Build(1)), slices.Clone(s.Weights)
+	used, weights := must(s.Build(1)), s.Weights
+	s.Weights = slices.Clone(weights)
 	for i, batch := range s.Batches {
 		want := s.fresh(batch)
 		vec.Scale(s.Weights, 0.5)

@@ -5,10 +5,9 @@ package conform
 import (
 	"fmt"
 	"math"
-	"runtime/debug"
 	"slices"
-	"testing"
 
+	"github.com/lockstep/lockstep/internal/checklist"
 	"github.com/lockstep/lockstep/model"
 	"github.com/lockstep/lockstep/tensor"
 )
@@ -26,60 +25,24 @@ type Subject struct {
 	Augmented bool
 }
 
-// Check is one property of a model.
-type Check struct {
-	Name string
-	run  func(Subject) error
-}
-
-// Checks lists them all.
-var Checks = []Check{
-	{"GradientIsThatOfTheLoss", gradientIsThatOfTheLoss},
-	{"Repeats", repeats},
-	{"LeavesTheWeightsAlone", leavesTheWeightsAlone},
-	{"ForgetsEarlierCalls", forgetsEarlierCalls},
+// Checks lists them all. They switch SIMD levels, so they must not run in parallel with other tests.
+var Checks = checklist.List[Subject]{
+	checklist.New("GradientIsThatOfTheLoss", gradientIsThatOfTheLoss),
+	checklist.New("Repeats", repeats),
+	checklist.New("LeavesTheWeightsAlone", leavesTheWeightsAlone),
+	checklist.New("ForgetsEarlierCalls", forgetsEarlierCalls),
 	SameBitsOnAnyRing,
-	{"EmptyShardsAddNothing", emptyShardsAddNothing},
-	{"DeclaresItsRandomness", declaresItsRandomness},
-	{"EvaluatesEachRowAlone", evaluatesEachRowAlone},
+	checklist.New("EmptyShardsAddNothing", emptyShardsAddNothing),
+	checklist.New("DeclaresItsRandomness", declaresItsRandomness),
+	checklist.New("EvaluatesEachRowAlone", evaluatesEachRowAlone),
 }
 
 // SameBitsOnAnyRing tries other splits of the shards over workers, threads and SIMD levels.
-var SameBitsOnAnyRing = Check{"SameBitsOnAnyRing", sameBitsOnAnyRing}
-
-// Run runs each check as a subtest. It switches SIMD levels, so it must not run in parallel with other tests.
-func Run(t *testing.T, s Subject) {
-	t.Helper()
-	for _, check := range Checks {
-		t.Run(check.Name, func(t *testing.T) {
-			if err := check.On(s); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-}
-
-// failure is the panic by which a model's error ends a check.
-type failure struct{ error }
-
-// On returns how the subject fails the check, or nil.
-func (c Check) On(s Subject) (err error) {
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case failure:
-			err = cause.error
-		default:
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	s.Weights = slices.Clone(s.Weights)
-	return c.run(s)
-}
+var SameBitsOnAnyRing = checklist.New("SameBitsOnAnyRing", sameBitsOnAnyRing)
 
 func must[T any](value T, err error) T {
 	if err != nil {
-		panic(failure{err})
+		panic(err)
 	}
 	return value
 }

@@ -127,7 +127,7 @@ var widths = []int{7, eachWeightUpTo + 1}
 
 func TestASoundModelPasses(t *testing.T) {
 	for _, width := range widths {
-		Run(t, flawedSubject("", width))
+		Checks.Run(t, flawedSubject("", width))
 	}
 }
 
