@@ -12,7 +12,6 @@ import (
 
 	"github.com/lockstep/lockstep/client"
 	"github.com/lockstep/lockstep/data"
-	"github.com/lockstep/lockstep/internal/home"
 	"github.com/lockstep/lockstep/internal/logs"
 	"github.com/lockstep/lockstep/job"
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
@@ -40,7 +39,7 @@ type Trained struct {
 	Model string
 }
 
-// Train is Run within this process: it starts no other, and gives the same digest and the same folder.
+// Train seals a job and runs it within this process, to the digest and the folder that `coord run` gives.
 // When ctx ends in training, the job checkpoints and stops, and a later call resumes it. The error then
 // wraps ErrInterrupted, or context.DeadlineExceeded. That of a job that fails is a *client.Failure.
 func Train(ctx context.Context, file *job.File, t Training) (*Trained, error) {
@@ -59,38 +58,18 @@ func Train(ctx context.Context, file *job.File, t Training) (*Trained, error) {
 		Spec: spec, Cache: cache, Dir: cmp.Or(t.Dir, filepath.Join("runs", spec.Name)), Fresh: t.Fresh,
 		Workers: max(1, spec.Workers.Min), Threads: t.Threads, See: t.See,
 	}
-	result, err := config.trainHere(ctx)
+	result, err := Run(ctx, config)
 	if err != nil {
 		return nil, err
 	}
 	return &Trained{result, filepath.Join(config.Dir, ModelName)}, nil
 }
 
-func (config *Config) trainHere(ctx context.Context) (*pb.Result, error) {
-	if err := config.settle(); err != nil {
-		return nil, err
-	}
-	unlock, err := home.Lock(config.Dir)
-	if err != nil {
-		return nil, err
-	}
-	defer unlock()
-	if err := config.claimDir(ctx); err != nil {
-		return nil, err
-	}
-	c, err := config.startCluster(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer c.stop()
-	if _, err := c.client.Submit(context.WithoutCancel(ctx), client.Submission{Spec: config.Spec, Cache: config.Cache}); err != nil {
-		return nil, fmt.Errorf("%s: %w", config.Dir, err)
-	}
-	return config.superviseHere(ctx, c)
-}
-
 // superviseHere is supervise with workers that are goroutines.
 func (config *Config) superviseHere(ctx context.Context, c *cluster) (*pb.Result, error) {
+	if config.Chaos > 0 || len(config.Faults) > 0 {
+		return nil, errors.New("faults strike only processes: set Command, or leave them out")
+	}
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	defer config.startWorkers(c, giveUp)()
