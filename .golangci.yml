@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [compose, hosts, peers]
+  build-tags: [browser, compose, hosts, peers, release, services]
 linters:
   default: standard
   enable: [copyloopvar, errorlint, intrange, misspell, nilerr, revive, unconvert, usetesting]
