@@ -117,7 +117,7 @@ func (r *Registry[T]) CheckVersion(name string, wanted any) error {
 	return nil
 }
 
-// Recover, when deferred, turns the panic of a registered part into an error that names it and has the stack.
+// Recover is deferred to turn the panic of a registered part into an error that names it and has the stack.
 func Recover(err *error, kind, name string) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("the %s %q panicked: %v\n%s", kind, name, cause, debug.Stack())
