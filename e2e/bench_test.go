@@ -40,7 +40,7 @@ func TestBenchFindsTheSlowWorkerOfACluster(t *testing.T) {
 	}
 	for _, member := range c.members() {
 		for _, w := range got.Step.Workers {
-			if w.ID == member.ID && (w.Waiting == 0) != (member.PID == slowPID) || math.Abs(w.Compute+w.Network+w.Waiting-got.Step.Seconds) > 1e-9 {
+			if w.ID == member.ID && (w.Waiting < got.Step.Seconds/2) != (member.PID == slowPID) || math.Abs(w.Compute+w.Network+w.Waiting-got.Step.Seconds) > 1e-9 {
 				t.Errorf("the slow worker has pid %d, but %+v has the times %+v", slowPID, member, w)
 			}
 		}

@@ -3,7 +3,9 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"math"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -164,4 +166,30 @@ func TestEveryKindOfFaultStrikesInEveryPhase(t *testing.T) {
 			sh.wantUndisturbed(sh.interrupt(run), digits, endless)
 		})
 	}
+}
+
+func TestTheHTTPPortShrugsOffGarbage(t *testing.T) {
+	sh := newShell(t)
+	address := freeAddress()
+	run := sh.start("coord", "run", digits, endless, noTimeouts, "--json", "--http", address)
+	run.Trains(2)
+	for _, garbage := range []string{strings.Repeat("\xff", 1<<16) + "\r\n\r\n", "GET / HTTP/1.1\r\nHost: " + strings.Repeat("x", 2<<20), ""} {
+		conn, err := net.Dial("tcp", address)
+		harness.Check(t, err)
+		defer func() { _ = conn.Close() }()
+		if garbage == "" && !*slow { // silence is borne for some seconds
+			break
+		}
+		harness.Check(t, conn.SetDeadline(time.Now().Add(harness.Deadline)))
+		_, _ = io.WriteString(conn, garbage)
+		if _, err := io.ReadAll(conn); os.IsTimeout(err) {
+			t.Errorf("it kept a connection that sent %.20q", garbage)
+		}
+	}
+	after := time.Now()
+	run.Await("progress", func(e drive.Event) bool { return e.Time.After(after) })
+	if rings := run.Events("ring"); len(rings) != 1 {
+		t.Errorf("the ring was disturbed: %+v", rings)
+	}
+	sh.wantUndisturbed(sh.interrupt(run), digits, endless)
 }
