@@ -6,7 +6,7 @@ WORKDIR /src
 # Dependencies are most of the build, so they get layers that only a change of go.mod rebuilds.
 COPY go.mod go.sum ./
 RUN go mod download
-RUN go build go.etcd.io/etcd/server/v3/embed gocloud.dev/blob/fileblob github.com/parquet-go/parquet-go
+RUN go build go.etcd.io/etcd/server/v3/embed gocloud.dev/blob/s3blob github.com/parquet-go/parquet-go
 
 COPY . .
 # The folder of the main package. A plug-in's may be a module of its own.

@@ -42,12 +42,15 @@ services:
       context: .
       args:
         MAIN: ${LOCKSTEP_MAIN:-cmd/coord}
-    command: coord serve --listen 0.0.0.0:7480 --store store
+    command: coord serve --listen 0.0.0.0:7480 --http 0.0.0.0:7481 --store store
     environment:
       <<: *environment
       LOCKSTEP_ETCD: http://etcd:2379
       LOCKSTEP_DEAD_AFTER:
-    ports: ["${LOCKSTEP_HOST:-127.0.0.1}:7480:7480"]
+    ports:
+      - "${LOCKSTEP_HOST:-127.0.0.1}:7480:7480"
+      # The dashboard is plain HTTP, so it stays on this machine.
+      - "127.0.0.1:7481:7481"
     volumes:
       - token:/home/lockstep/.lockstep
       - store:/home/lockstep/store

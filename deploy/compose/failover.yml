@@ -49,7 +49,7 @@ services:
     <<: *coordinator
     extends: {file: docker-compose.yml, service: coordinator}
     build: !reset null
-    ports: !override ["${LOCKSTEP_HOST:-127.0.0.1}:7481:7480"]
+    ports: !override ["${LOCKSTEP_HOST:-127.0.0.1}:7482:7480", "127.0.0.1:7483:7481"]
 
   worker:
     environment: {LOCKSTEP_JOIN: *coordinators, LOCKSTEP_ADDR: *coordinators}

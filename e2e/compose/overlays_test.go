@@ -14,7 +14,7 @@ import (
 
 // Each fault strikes a member of a ring that has just finished a step, and the next ring shows it.
 func TestFaultsChangeNoBit(t *testing.T) {
-	p := newProject(t, overlay("failover"), "LOCKSTEP_TOKEN="+rand.Text(), "LOCKSTEP_ADDR=127.0.0.1:7480,127.0.0.1:7481")
+	p := newProject(t, overlay("failover"), "LOCKSTEP_TOKEN="+rand.Text(), "LOCKSTEP_ADDR=127.0.0.1:7480,127.0.0.1:7482")
 	p.upWithoutJob()
 	watch := p.SubmitEndless()
 	watch.Trains(2)
@@ -46,7 +46,7 @@ func TestFaultsChangeNoBit(t *testing.T) {
 		p.Start("docker", "exec", p.container(service), "etcdctl", "endpoint", "status", "--write-out", "json").Decode(&nodes)
 		return nodes[0].Status.Leader == nodes[0].Status.Header.Member
 	}, "etcd", "etcd2", "etcd3")
-	standby := map[string]string{"coordinator": "127.0.0.1:7481", "coordinator2": "127.0.0.1:7480"}[leader]
+	standby := map[string]string{"coordinator": "127.0.0.1:7482", "coordinator2": "127.0.0.1:7480"}[leader]
 	p.Run("docker", "kill", p.container(leader))
 	p.Coord("status", "--addr", standby).Exits(0)
 	p.Run("docker", "kill", p.container(etcdLeader))

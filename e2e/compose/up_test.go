@@ -4,8 +4,10 @@ package compose
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -26,9 +28,10 @@ func TestUpTrainsWithNoOtherStep(t *testing.T) {
 	// Only the coordinator is published, on loopback.
 	var published []string
 	for _, container := range strings.Fields(p.compose("ps", "--quiet")) {
-		published = append(published, strings.Fields(p.Run("docker", "port", container))...)
+		published = append(published, strings.Split(p.Run("docker", "port", container), "\n")...)
 	}
-	if got := strings.Join(published, " "); got != "7480/tcp -> 127.0.0.1:7480" {
+	slices.Sort(published)
+	if got := strings.TrimSpace(strings.Join(published, " ")); got != "7480/tcp -> 127.0.0.1:7480 7481/tcp -> 127.0.0.1:7481" {
 		t.Errorf("the published ports are %q", got)
 	}
 
@@ -53,6 +56,19 @@ func TestUpTrainsWithNoOtherStep(t *testing.T) {
 	token := strings.Fields(p.compose("exec", "-T", "coordinator", "coord", "token"))[0]
 	harness.WantPhrases(t, p.With(token).Coord("status", "--addr", "127.0.0.1").Exits(0).Stdout(), "2 workers", want)
 	p.With("LOCKSTEP_TOKEN=another-token-altogether").Coord("status", "--addr", "127.0.0.1").Exits(2, "wrong token")
+
+	// So does the dashboard's key.
+	for key, want := range map[string]int{p.compose("exec", "-T", "coordinator", "coord", "token", "--dashboard-key"): http.StatusOK, "wrong": http.StatusUnauthorized} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://127.0.0.1:7481/", nil)
+		harness.Check(t, err)
+		request.Header.Set("Authorization", "Bearer "+key)
+		response, err := http.DefaultClient.Do(request)
+		harness.Check(t, err)
+		harness.Check(t, response.Body.Close())
+		if response.StatusCode != want {
+			t.Errorf("the dashboard answers %s, want %d", response.Status, want)
+		}
+	}
 
 	// A user's own job and data.
 	own := t.TempDir()
