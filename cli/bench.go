@@ -61,6 +61,7 @@ func benchCommand() *cobra.Command {
 				return err
 			}
 			defer func() { _ = os.RemoveAll(b.scratch) }()
+			defer b.tidy(cmd.Context())
 			report, err := b.run(cmd.Context(), args)
 			if err != nil {
 				return err

@@ -42,6 +42,7 @@ func compareCommand() *cobra.Command {
 			"  coord compare examples/digits.yaml --optimizers adam --variant 'lbfgs={batch: full, optimizer: lbfgs}'",
 		Args: operands,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			defer c.tidy(cmd.Context())
 			outcomes, name, err := c.run(cmd.Context(), args[0])
 			if err != nil {
 				return err

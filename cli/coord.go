@@ -43,6 +43,7 @@ func coordCommand() *cobra.Command {
 		pauseCommand(),
 		resumeCommand(),
 		cancelCommand(),
+		deleteCommand(),
 		exportCommand(),
 	)
 	root.AddCommand(localWorkerCommand())

@@ -38,10 +38,10 @@ func printJobs(cluster *pb.ClusterStatus) error {
 	if len(cluster.Jobs) == 0 {
 		return nil
 	}
-	rows := [][]string{{"JOB", "STATE", "STEP", "LOSS", "SAMPLES/S", "WORKERS", "DIGEST"}}
+	rows := [][]string{{"JOB", "STATE", "PRIORITY", "STEP", "LOSS", "SAMPLES/S", "WORKERS", "DIGEST"}}
 	for _, j := range cluster.Jobs {
 		rows = append(rows, []string{
-			j.Name, j.State, fmt.Sprintf("%d/%d", j.Step, j.Steps), fmt.Sprintf("%.4g", j.Loss),
+			j.Name, j.State, fmt.Sprint(j.Priority), fmt.Sprintf("%d/%d", j.Step, j.Steps), fmt.Sprintf("%.4g", j.Loss),
 			fmt.Sprintf("%.0f", j.SamplesPerS), fmt.Sprint(len(j.Workers)), j.Result.GetDigest(),
 		})
 	}
@@ -58,6 +58,7 @@ func printJob(j *pb.JobStatus) error {
 	rows := [][]string{
 		{"job", fmt.Sprintf("%s (run %s)", j.Name, j.RunId)},
 		{"state", j.State},
+		{"priority", fmt.Sprint(j.Priority)},
 		{"step", fmt.Sprintf("%d/%d, loss %.4g, %s", j.Step, j.Steps, j.Loss, rateText(j.SamplesPerS))},
 	}
 	if c := j.Checkpoint; c != nil {

@@ -54,6 +54,23 @@ func cancelCommand() *cobra.Command {
 	return steerCommand("cancel JOB", "End a job now; its checkpoints stay", (*client.Client).Cancel)
 }
 
+func deleteCommand() *cobra.Command {
+	var asJSON bool
+	cmd := clientCommand("delete JOB", "Remove a job that has ended, with its checkpoints and data",
+		func(ctx context.Context, c *client.Client, args []string) error {
+			if err := c.Delete(ctx, args[0]); err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(map[string]any{"name": args[0], "state": "deleted"})
+			}
+			say(os.Stdout, "%s is deleted", args[0])
+			return nil
+		})
+	addJSON(cmd.Flags(), &asJSON)
+	return cmd
+}
+
 func exportCommand() *cobra.Command {
 	var asJSON bool
 	cmd := clientCommand("export JOB FILE", "Save the model of a job's newest checkpoint, or its metrics if FILE ends in .csv",

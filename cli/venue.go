@@ -20,6 +20,8 @@ type venue struct {
 	local local.Config
 	// cluster also reaches a run on this machine, while it lasts.
 	cluster clusterFlags
+	// left names the job that is still on the cluster. It stays until the next is submitted, whose data may be the same.
+	left string
 }
 
 func (v *venue) add(flags *pflag.FlagSet) {
@@ -66,17 +68,33 @@ func (v *venue) trainOnCluster(ctx context.Context, spec *job.Spec, cache *data.
 	if err != nil {
 		return nil, err
 	}
+	_, err = cluster.Submit(ctx, client.Submission{Spec: spec, Cache: cache, Fresh: true})
+	if v.left != spec.Name {
+		v.tidy(ctx)
+	}
+	v.left = spec.Name // even an interrupted Submit may have started it
 	var result *pb.Result
-	if _, err = cluster.Submit(ctx, client.Submission{Spec: spec, Cache: cache, Fresh: true}); err == nil {
+	if err == nil {
 		result, err = cluster.Watch(ctx, spec.Name, see)
 	}
-	// A job that nobody follows would hold its workers. Even an interrupted Submit may have started one.
 	if ctx.Err() != nil {
-		if _, failure := cluster.Cancel(context.WithoutCancel(ctx), spec.Name); errors.Is(failure, client.ErrUnreachable) {
-			say(os.Stderr, "the job may still be running, so end it with `coord cancel %s`: %v", spec.Name, failure)
-		}
+		_, _ = cluster.Cancel(context.WithoutCancel(ctx), spec.Name) // frees its workers for the next; tidy reports a failure
 	}
 	return result, err
+}
+
+// tidy deletes what train has left on the cluster.
+func (v *venue) tidy(ctx context.Context) {
+	if v.left == "" {
+		return
+	}
+	if cluster, err := v.cluster.client(); err == nil {
+		// Any other refusal means that the job was never accepted, or that the coordinator will see to the rest.
+		if err := cluster.Delete(context.WithoutCancel(ctx), v.left); errors.Is(err, client.ErrUnreachable) {
+			say(os.Stderr, "the job may still be there, so remove it with `coord cancel %s` and `coord delete %[1]s`: %v", v.left, err)
+		}
+	}
+	v.left = ""
 }
 
 // status asks the cluster, or the run that train has going on this machine.

@@ -29,6 +29,7 @@ const (
 	patience = 10 * time.Second
 	// exportTries allows for a running job that replaces its checkpoint meanwhile.
 	exportTries = 5
+	submitTries = 5
 )
 
 // ErrUnreachable is wrapped by the error of a call that found no leader.
@@ -94,12 +95,19 @@ type Submission struct {
 func (c *Client) Submit(ctx context.Context, s Submission) (*pb.JobStatus, error) {
 	request := &pb.SubmitRequest{Spec: string(s.Spec.Marshal()), Fresh: s.Fresh, PauseAt: s.PauseAt, Ticket: strings.ToLower(rand.Text()[:12])}
 	return call(ctx, c, func(leader *rpc.Leader) (*pb.JobStatus, error) {
-		for _, id := range s.Spec.Files() {
-			if err := upload(ctx, leader, s.Cache, id); err != nil {
-				return nil, err
+		// The first try is refused for any limit before a byte of data is sent. A later
+		// one lacks a file only if it was deleted with another job in the meantime.
+		for try := 1; ; try++ {
+			reply, err := leader.Submit(ctx, request)
+			if status.Code(err) != codes.Aborted || try == submitTries {
+				return reply, err
+			}
+			for _, id := range s.Spec.Files() {
+				if err := upload(ctx, leader, s.Cache, id); err != nil {
+					return nil, err
+				}
 			}
 		}
-		return leader.Submit(ctx, request)
 	})
 }
 
@@ -116,7 +124,16 @@ func upload(ctx context.Context, leader *rpc.Leader, cache *data.Cache, id strin
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	return leader.Put(ctx, rpc.ContentFile(id), file)
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	content := rpc.ContentFile(id)
+	content.Size = uint64(info.Size())
+	if err := rpc.CheckSize(content.Size); err != nil {
+		return err
+	}
+	return leader.Put(ctx, content, file)
 }
 
 func (c *Client) steer(ctx context.Context, name string, action pb.SteerRequest_Action) (*pb.JobStatus, error) {
@@ -138,6 +155,20 @@ func (c *Client) Resume(ctx context.Context, name string) (*pb.JobStatus, error)
 // Cancel ends a job at once. Its checkpoints stay, and submitting it again resumes it.
 func (c *Client) Cancel(ctx context.Context, name string) (*pb.JobStatus, error) {
 	return c.steer(ctx, name, pb.SteerRequest_CANCEL)
+}
+
+// Delete removes a job that has ended, with its checkpoints, its set-aside runs, its history and any data that no other job uses.
+func (c *Client) Delete(ctx context.Context, name string) error {
+	again := false
+	_, err := call(ctx, c, func(leader *rpc.Leader) (*pb.DeleteReply, error) {
+		reply, err := leader.Delete(ctx, &pb.DeleteRequest{Job: name})
+		if again && status.Code(err) == codes.NotFound {
+			err = nil // the last try did it, and its answer was lost
+		}
+		again = true
+		return reply, err
+	})
+	return err
 }
 
 // Status describes the members and the named job, or every job if name is "".

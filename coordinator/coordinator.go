@@ -37,6 +37,8 @@ const (
 	campaignRetry = 200 * time.Millisecond
 	// silentCaller is how long a caller may leave a ping unanswered, beyond DeadAfter.
 	silentCaller = 20 * time.Second
+	// readBuffer is small because each worker's encrypted connection keeps one.
+	readBuffer = 64 << 10
 )
 
 // Config is what a coordinator runs on.
@@ -114,7 +116,7 @@ func Serve(ctx context.Context, l net.Listener, config Config) error {
 	s := &server{Config: config, key: key, port: port, address: l.Addr().String()}
 	service := grpc.NewServer(
 		grpc.StaticStreamWindowSize(rpc.Window), grpc.StaticConnWindowSize(rpc.Window), grpc.WaitForHandlers(true),
-		grpc.ForceServerCodecV2(rpc.Codec), grpc.ReadBufferSize(rpc.Buffer),
+		grpc.ForceServerCodecV2(rpc.Codec), grpc.ReadBufferSize(readBuffer),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: rpc.PingEvery, Timeout: config.DeadAfter + silentCaller}))
 	pb.RegisterCoordinatorServer(service, s)
 	go func() { _ = service.Serve(port.Channel(rpc.Channel)) }()

@@ -60,11 +60,6 @@ func (s *server) newFeeds(t *term) *feeds {
 	return fs
 }
 
-// fence fails unless this coordinator still leads. The deletion of a key that is never written is as conditional as any other write.
-func (t *term) fence(ctx context.Context) error {
-	return t.leadership.Commit(ctx, map[string][]byte{"fence": nil})
-}
-
 // noteFaults adds to the history of a local run's one job, which is at the top of the store.
 func (fs *feeds) noteFaults(faults <-chan *pb.Event) {
 	for {

@@ -1,12 +1,14 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 
+	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -36,7 +38,9 @@ func (s *server) locate(file *pb.File) (t *term, key string, err error) {
 		if err := data.CheckID(file.GetContent()); err != nil {
 			return nil, "", status.Error(codes.InvalidArgument, err.Error())
 		}
-		return t, contentFolder + file.GetContent(), nil
+		key = contentFolder + file.GetContent()
+		t.sweeper.orphans.Delete(key)
+		return t, key, nil
 	}
 	err = t.read(func(m *machine.Machine) (err error) {
 		key, err = m.CheckpointKey(file.GetCheckpoint())
@@ -46,6 +50,9 @@ func (s *server) locate(file *pb.File) (t *term, key string, err error) {
 }
 
 func (s *server) open(ctx context.Context, file *pb.File) (r io.ReadCloser, err error) {
+	if job := file.GetMetrics(); job != "" {
+		return s.openMetrics(ctx, job)
+	}
 	_, key, err := s.locate(file)
 	if err != nil {
 		return nil, err
@@ -94,21 +101,55 @@ func (s *server) Upload(stream pb.Coordinator_UploadServer) error {
 	if err != nil {
 		return err
 	}
+	if err := rpc.CheckSize(first.File.GetSize()); err != nil {
+		return err
+	}
 	t, key, err := s.locate(first.File)
 	if err != nil {
 		return err
 	}
-	body := &rpc.ChunkReader{Stream: stream}
-	if file := first.File.GetCheckpoint(); file != nil {
-		defer t.sweeper.spare(file.Job, key)()
-		if err = s.Store.Put(stream.Context(), key, body); body.Err == nil && stream.Context().Err() == nil {
-			err = t.apply(machine.Uploaded{File: file, Err: err})
-		}
-	} else if err = s.Store.Put(stream.Context(), key, data.Verify(first.File.GetContent(), body)); err != nil {
-		err = storeError(err)
+	chunks := &rpc.ChunkReader{Stream: stream, Limit: cmp.Or(first.File.Size, rpc.MaxFile)}
+	if first.File.GetCheckpoint() != nil {
+		err = s.putCheckpoint(stream.Context(), t, first.File, key, chunks)
+	} else {
+		err = s.putContent(stream.Context(), t, first.File.GetContent(), key, chunks)
 	}
-	if err != nil {
+	if err := cmp.Or(chunks.Err, err); err != nil {
 		return err
 	}
 	return stream.SendAndClose(&pb.UploadReply{})
+}
+
+func (s *server) putContent(ctx context.Context, t *term, id, key string, body io.Reader) error {
+	release, err := t.sweeper.await(ctx, pinning, key)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := s.Store.Put(ctx, key, data.Verify(id, body)); err != nil {
+		return storeError(err)
+	}
+	return nil
+}
+
+func (s *server) putCheckpoint(ctx context.Context, t *term, file *pb.File, key string, body *rpc.ChunkReader) error {
+	job := file.GetCheckpoint().Job
+	release, err := t.sweeper.await(ctx, pinning, wholeJob(job), key)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		release()
+		if err := t.sweeper.sweep(job); err != nil {
+			s.Log.Warn("cannot delete old checkpoints", zap.String("job", job), zap.Error(err))
+		}
+	}()
+	// The job may have been deleted while this waited.
+	if _, _, err := s.locate(file); err != nil {
+		return err
+	}
+	if err = s.Store.Put(ctx, key, body); body.Err != nil || ctx.Err() != nil {
+		return err
+	}
+	return t.apply(machine.Uploaded{File: file.GetCheckpoint(), Err: err})
 }

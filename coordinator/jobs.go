@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/lockstep/lockstep/coordinator/internal/machine"
+	"github.com/lockstep/lockstep/internal/rpc"
 	"github.com/lockstep/lockstep/job"
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
 )
@@ -31,21 +32,34 @@ func (s *server) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.Job
 	case request.GetPauseAt() < 0:
 		return nil, status.Error(codes.InvalidArgument, "the step to pause at must not be negative")
 	}
+	// No deletion may come between a look at the store and the record that relies on it.
+	pins := []string{wholeJob(spec.Name)}
 	for _, id := range spec.Files() {
-		reply, err := s.HasFile(ctx, &pb.File{Kind: &pb.File_Content{Content: id}})
-		if err != nil {
-			return nil, err
-		}
-		if !reply.Present {
-			return nil, status.Errorf(codes.FailedPrecondition, "the job's file %s has not been uploaded", id)
-		}
+		pins = append(pins, contentFolder+id)
 	}
+	release, err := t.sweeper.await(ctx, pinning, pins...)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 
 	submitted := machine.Submitted{Request: request, Spec: spec, At: time.Now()}
 	var folder string
 	var active bool
-	if err := t.read(func(m *machine.Machine) error { folder, active = m.Folder(spec.Name); return nil }); err != nil {
+	if err := t.read(func(m *machine.Machine) error {
+		folder, active = m.Folder(spec.Name)
+		return m.Room(spec)
+	}); err != nil {
 		return nil, err
+	}
+	for _, id := range spec.Files() {
+		reply, err := s.HasFile(ctx, rpc.ContentFile(id))
+		if err != nil {
+			return nil, err
+		}
+		if !reply.Present {
+			return nil, status.Errorf(codes.Aborted, "the job's file %s is not in the coordinator's store: upload it", id)
+		}
 	}
 	if !active {
 		if submitted.Found, err = job.Inspect(ctx, s.Store, folder); err != nil {
@@ -62,6 +76,23 @@ func (s *server) Steer(_ context.Context, request *pb.SteerRequest) (*pb.JobStat
 		return nil, err
 	}
 	return t.applyToJob(request.Job, machine.Steered{Request: request})
+}
+
+// Delete implements pb.CoordinatorServer.
+func (s *server) Delete(_ context.Context, request *pb.DeleteRequest) (*pb.DeleteReply, error) {
+	t, err := s.leading()
+	if err != nil {
+		return nil, err
+	}
+	if err := t.apply(machine.Doomed{Job: request.Job}); err != nil {
+		return nil, err
+	}
+	if err := t.sweeper.erase(request.Job); t.ctx.Err() != nil {
+		return nil, errNotLeader
+	} else if err != nil {
+		return nil, status.Errorf(codes.Internal, "the coordinator's store failed (%v), so the job will be deleted once that is mended", err)
+	}
+	return &pb.DeleteReply{}, nil
 }
 
 // applyToJob applies an event, and returns the status of the job that it concerns.

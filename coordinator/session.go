@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -20,18 +21,32 @@ const maxQueuedOrders = 4096
 
 // session is the leader's end of one worker's stream.
 type session struct {
-	id     string
-	orders chan *pb.Order
-	end    context.CancelCauseFunc
+	id  string
+	end context.CancelCauseFunc
+
+	mu     sync.Mutex
+	orders []*pb.Order
+	// queued has a token while there are orders.
+	queued chan struct{}
 }
 
 // send never blocks, so a stuck worker holds up no other.
 func (s *session) send(order *pb.Order) {
-	select {
-	case s.orders <- order:
-	default:
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.orders) == maxQueuedOrders {
 		s.close("it is not reading its orders")
+	} else if s.orders = append(s.orders, order); len(s.orders) == 1 {
+		s.queued <- struct{}{}
 	}
+}
+
+// takeOrders is for whoever has taken the token.
+func (s *session) takeOrders() (orders []*pb.Order) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	orders, s.orders = s.orders, nil
+	return orders
 }
 
 func (s *session) close(reason string) {
@@ -54,9 +69,9 @@ func (s *server) Session(stream pb.Coordinator_SessionServer) error {
 	}
 	ctx, end := context.WithCancelCause(t.ctx)
 	defer end(nil)
-	own := &session{id: hello.Member.Id, orders: make(chan *pb.Order, maxQueuedOrders), end: end}
+	own := &session{id: hello.Member.Id, queued: make(chan struct{}, 1), end: end}
 	if err = s.checkAddress(stream.Context(), hello.Member); err == nil {
-		err = t.join(own, hello)
+		err = t.ask(request{event: machine.Joined{Hello: hello}, from: own})
 	}
 	if err != nil {
 		s.Log.Warn("worker refused", zap.String("worker", own.id), zap.String("because", status.Convert(err).Message()))
@@ -68,20 +83,27 @@ func (s *server) Session(stream pb.Coordinator_SessionServer) error {
 		for {
 			report, err := stream.Recv()
 			if err != nil {
-				t.applyFrom(own, machine.StreamClosed{Member: own.id})
+				t.post(request{event: machine.StreamClosed{Member: own.id}, from: own})
 				return
 			}
-			t.applyFrom(own, machine.Reported{Member: own.id, Report: report, At: time.Now()})
+			t.post(request{event: machine.Reported{Member: own.id, Report: report, At: time.Now()}, from: own})
 		}
 	}()
 	heartbeat := time.NewTicker(s.DeadAfter / rpc.Heartbeats)
 	defer heartbeat.Stop()
 	// The first heartbeat tells the worker that it is admitted.
-	for order := (&pb.Order{}); stream.Send(order) == nil; {
+	beat := []*pb.Order{{}}
+	for orders := beat; ; {
+		for _, order := range orders {
+			if err := stream.Send(order); err != nil {
+				return err
+			}
+		}
 		select {
-		case order = <-own.orders:
+		case <-own.queued:
+			orders = own.takeOrders()
 		case <-heartbeat.C:
-			order = &pb.Order{}
+			orders = beat
 		case <-ctx.Done():
 			if t.ctx.Err() != nil {
 				return errNotLeader
@@ -89,7 +111,6 @@ func (s *server) Session(stream pb.Coordinator_SessionServer) error {
 			return context.Cause(ctx)
 		}
 	}
-	return nil
 }
 
 // checkAddress makes sure that a worker can be reached where it says, before a ring depends on it.
@@ -105,30 +126,4 @@ func (s *server) checkAddress(ctx context.Context, member *pb.MemberRecord) erro
 			"the coordinator cannot reach this worker at %s (%v): open that port, or give --advertise an address that other machines can reach", member.Address, err))
 	}
 	return nil
-}
-
-// join admits a worker, in place of its earlier stream if the end of that went unnoticed.
-func (t *term) join(s *session, hello *pb.Hello) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.sessions[s.id] != nil {
-		if err := t.applyLocked(machine.StreamClosed{Member: s.id}); err != nil {
-			return err
-		}
-	}
-	t.sessions[s.id] = s
-	err := t.applyLocked(machine.Joined{Hello: hello})
-	if err != nil {
-		delete(t.sessions, s.id)
-	}
-	return err
-}
-
-// applyFrom applies an event of a session, unless its worker has since been evicted.
-func (t *term) applyFrom(s *session, ev machine.Event) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.sessions[s.id] == s {
-		_ = t.applyLocked(ev)
-	}
 }

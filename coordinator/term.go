@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/lockstep/lockstep/coordinator/internal/machine"
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
@@ -22,7 +21,9 @@ type term struct {
 	leadership Leadership
 	log        *zap.Logger
 	sweeper    *sweeper
+	requests   chan request
 
+	// mu is held from an event until its effects are in etcd, so a reader sees nothing that could be lost.
 	mu       slowLock
 	machine  *machine.Machine
 	sessions map[string]*session
@@ -31,11 +32,9 @@ type term struct {
 	unsure bool
 }
 
-// slowLock is a mutex to hold across calls to etcd or the store. Waiting for
+// slowLock is a mutex to hold across calls to etcd. Waiting for
 // a sync.Mutex would hold a simulation's clock still while such a call stalls.
 type slowLock chan struct{}
-
-func newSlowLock() slowLock { return make(slowLock, 1) }
 
 func (l slowLock) Lock()   { l <- struct{}{} }
 func (l slowLock) Unlock() { <-l }
@@ -46,7 +45,7 @@ type unreadableRecords struct{ error }
 // lead serves one term, and returns why it ended.
 func (s *server) lead(ctx context.Context, leadership Leadership) error {
 	defer leadership.Resign()
-	t := &term{leadership: leadership, log: s.Log, mu: newSlowLock(), sessions: map[string]*session{}}
+	t := &term{leadership: leadership, log: s.Log, mu: make(slowLock, 1), requests: make(chan request, maxBatch), sessions: map[string]*session{}}
 	t.ctx, t.end = context.WithCancelCause(ctx)
 	defer t.end(nil)
 	go func() {
@@ -70,8 +69,15 @@ func (s *server) lead(ctx context.Context, leadership Leadership) error {
 		return unreadableRecords{err}
 	}
 	t.feeds = s.newFeeds(t)
-	t.sweeper = &sweeper{term: t, store: s.Store, mu: newSlowLock(), uploading: map[string]int{}}
+	defer t.feeds.close(ctx)
+	t.sweeper = &sweeper{claims: newClaims(), term: t, store: s.Store}
+	var deciding sync.WaitGroup
+	defer deciding.Wait()
+	deciding.Go(t.decide)
 	if t.apply(first) == nil {
+		if s.Local == nil {
+			go t.sweeper.run()
+		}
 		s.term.Store(t)
 		defer s.port.Announce(pb.Coordinator_ServiceDesc.ServiceName)()
 		s.Log.Info("leading", zap.String("address", s.address))
@@ -89,54 +95,18 @@ func (s *server) lead(ctx context.Context, leadership Leadership) error {
 	}
 }
 
-// apply gives the machine an event and carries out the effects. It returns a gRPC status.
-func (t *term) apply(ev machine.Event) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.applyLocked(ev)
+// fence fails unless this coordinator still leads. The deletion of a key that is never written is as conditional as any other write.
+func (t *term) fence(ctx context.Context) error {
+	return t.leadership.Commit(ctx, map[string][]byte{"fence": nil})
 }
 
-func (t *term) applyLocked(ev machine.Event) error {
-	if t.ctx.Err() != nil {
-		return errNotLeader
-	}
-	effects, refusal := t.machine.Apply(ev)
-	if err := t.commit(effects.Writes); err != nil {
-		t.unsure = true
+// stillLeads keeps a leader that was frozen from deleting what its successor has come to want.
+func (t *term) stillLeads() bool {
+	err := t.fence(t.ctx)
+	if err != nil {
 		t.end(fmt.Errorf("writing to etcd: %w", err))
-		return errNotLeader
 	}
-	for _, o := range effects.Orders {
-		if s := t.sessions[o.To]; s != nil {
-			s.send(o.Order)
-		}
-	}
-	for _, e := range effects.Evicted {
-		t.log.Info("worker gone", zap.String("worker", e.Member), zap.String("because", e.Reason))
-		if s := t.sessions[e.Member]; s != nil {
-			delete(t.sessions, e.Member)
-			s.close(e.Reason)
-		}
-	}
-	t.feeds.publish(effects)
-	return refusal
-}
-
-func (t *term) commit(writes map[string]proto.Message) error {
-	if len(writes) == 0 {
-		return nil
-	}
-	records := make(map[string][]byte, len(writes))
-	for key, record := range writes {
-		records[key] = nil
-		if record != nil {
-			var err error
-			if records[key], err = (protojson.MarshalOptions{UseProtoNames: true}).Marshal(record); err != nil {
-				return err
-			}
-		}
-	}
-	return t.leadership.Commit(t.ctx, records)
+	return err == nil
 }
 
 // read lets fn look at the machine.

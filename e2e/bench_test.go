@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"math"
-	"strings"
 	"testing"
 
 	"github.com/lockstep/lockstep/e2e/internal/harness"
@@ -45,7 +44,5 @@ func TestBenchFindsTheSlowWorkerOfACluster(t *testing.T) {
 			}
 		}
 	}
-	if status := c.coord("status").Stdout(); strings.Count(status, "cancelled") < 2 || strings.Contains(status, "running") {
-		t.Errorf("the jobs were not ended:\n%s", status)
-	}
+	harness.WantPhrases(t, c.coord("status").Stdout(), "0 jobs")
 }

@@ -70,21 +70,6 @@ func (c cluster) members() (members []drive.Seat) {
 	return members
 }
 
-// finish gives the endless job an end, and holds the result to an undisturbed run's.
-func (c cluster) finish() {
-	c.T.Helper()
-	var paused harness.Status
-	c.coord("pause", "digits", "--json").Decode(&paused)
-	if paused.State != "paused" {
-		c.T.Fatalf("pause gave %+v", paused)
-	}
-	done := c.submitEndless(fmt.Sprint("steps=", paused.Checkpoint.Step+10)).Exits(0).Await("done")
-	if done.StepsRun-done.Redone != 10 {
-		c.T.Errorf("after a pause at step %d the job gave %+v", paused.Checkpoint.Step, done)
-	}
-	c.wantUndisturbed(done, digits, endless)
-}
-
 func TestAClusterNeedsNoSetUpAndNoSharedDisk(t *testing.T) {
 	sh := newShell(t)
 	sh = sh.with("HOME=" + sh.Dir)
@@ -161,7 +146,7 @@ func TestAJobWaitsForWorkersAndSaysWhy(t *testing.T) {
 	if members := c.members(); len(members) != 2 {
 		t.Errorf("there are ghosts among %+v", members)
 	}
-	c.finish()
+	c.Finish()
 }
 
 func TestSIGTERMLeavesBetweenStepsAndTheLastToGoCheckpoints(t *testing.T) {
@@ -181,7 +166,7 @@ func TestSIGTERMLeavesBetweenStepsAndTheLastToGoCheckpoints(t *testing.T) {
 	}
 	c.worker()
 	watch.Trains(1)
-	c.finish()
+	c.Finish()
 }
 
 func TestAWorkerThatLacksTheOptimizerIsNotGivenTheJob(t *testing.T) {
@@ -197,7 +182,7 @@ func TestAWorkerThatLacksTheOptimizerIsNotGivenTheJob(t *testing.T) {
 		t.Error("it was given the job")
 	}
 	harness.WantPhrases(t, stock.coord("status").Stdout(), `lacks the optimizer "scripted"`)
-	c.finish()
+	c.Finish()
 }
 
 func TestARingTrainsOnWhileItsCoordinatorRestarts(t *testing.T) {
@@ -220,7 +205,7 @@ func TestARingTrainsOnWhileItsCoordinatorRestarts(t *testing.T) {
 	}
 	workers[0].End()
 	watch.Trains(2)
-	c.finish()
+	c.Finish()
 }
 
 func TestPortsShrugOffGarbageAndStrangers(t *testing.T) {
@@ -265,5 +250,5 @@ func TestPortsShrugOffGarbageAndStrangers(t *testing.T) {
 	if slices.ContainsFunc([]string{c.token, "another-token"}, func(token string) bool { return strings.Contains(serve.Stderr(), token) }) {
 		t.Error("a token was logged")
 	}
-	c.finish()
+	c.Finish()
 }

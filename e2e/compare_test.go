@@ -56,7 +56,7 @@ func TestCompareVariesValuesOnACluster(t *testing.T) {
 	c.worker()
 	table := c.coord("compare", digits, sets("steps=30"), "--optimizers", "sgd,adam", "--vary", "optimizer.lr=0.1,1e-2").Stdout()
 	harness.WantPhrases(t, table, "sgd optimizer.lr=0.1", "adam optimizer.lr=1e-2", "EVAL ACCURACY", "loss.png")
-	harness.WantPhrases(t, c.coord("status").Stdout(), "4 jobs")
+	harness.WantPhrases(t, c.coord("status").Stdout(), "0 jobs")
 
 	c.start("coord", "compare", digits, "--optimizers", "adam,sdg").Exits(2, `"sgd"`)
 	c.start("coord", "compare", digits, "--variant", "x=3").Exits(2, "NAME=")

@@ -112,7 +112,7 @@ func TestAStandbyTakesOverAcrossACompactionAndADeadEtcdNode(t *testing.T) {
 
 	r.workers[1].End()
 	r.watch.Trains(2)
-	r.finish()
+	r.Finish()
 }
 
 func TestAFrozenLeaderIsReplacedAndCampaignsAgain(t *testing.T) {
@@ -130,7 +130,7 @@ func TestAFrozenLeaderIsReplacedAndCampaignsAgain(t *testing.T) {
 	r.coordinators[1].End()
 	r.coordinators[0].Logs("worker joined", 6)
 	r.wantAdopted()
-	r.finish()
+	r.Finish()
 }
 
 func TestARingOutlastsEtcdLosingItsQuorum(t *testing.T) {
@@ -158,5 +158,5 @@ func TestARingOutlastsEtcdLosingItsQuorum(t *testing.T) {
 
 	outage(r.workers[2].End)
 	r.watch.Trains(2)
-	r.finish()
+	r.Finish()
 }

@@ -8,13 +8,14 @@ import (
 	"github.com/lockstep/lockstep/worker"
 )
 
-// storedSteps lists the steps of the files in a job's folder.
+// storedSteps lists the steps of the checkpoints in a job's folder.
 func (j *watched) storedSteps() (steps []int64) {
 	keys, err := j.c.store.List(j.c.ctx, j.c.judge.record(j.name).Folder)
 	j.c.must(err)
 	for _, key := range keys {
-		step, _, _ := checkpoint.ParseKey(key)
-		steps = append(steps, step)
+		if step, _, ok := checkpoint.ParseKey(key); ok {
+			steps = append(steps, step)
+		}
 	}
 	return steps
 }

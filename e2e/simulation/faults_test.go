@@ -1,23 +1,30 @@
 package simulation
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/lockstep/lockstep/client"
 	"github.com/lockstep/lockstep/worker"
 )
 
 // maxFlips stays below the cap on replays, past which a job is meant to fail.
 const maxFlips = 2
 
+// maxOthers bounds the jobs beside the first, and so the time that a seed takes.
+const maxOthers = 3
+
 // storm aims a seed's faults at a cluster. Only the script's goroutine draws random numbers.
 type storm struct {
 	*cluster
 	random *rand.Rand
-	// next, if not nil, is queued behind job.
-	job, next *watched
+	// job is what the faults aim at, and sets describes it. The others share its workers.
+	job    *watched
+	sets   []string
+	others []*watched
 	// hosts is how many workers' hosts there are, with or without a process.
 	hosts, flips int
 	// lasting counts the faults that have yet to be lifted.
@@ -55,6 +62,8 @@ var faults = []fault{
 	{"write landed but failed", func(s *storm) func() bool { return s.interrupt(&s.ledger.lying) }},
 	{"store down", func(s *storm) func() bool { return s.interrupt(&s.disk.down) }},
 	{"pause", (*storm).pause},
+	{"another job", (*storm).addJob},
+	{"priority changed", (*storm).changePriority},
 }
 
 func is(struck bool) func() bool { return func() bool { return struck } }
@@ -232,4 +241,37 @@ func (s *storm) pause() func() bool {
 		_, _ = s.client.Resume(s.ctx, s.job.name)
 	})
 	return func() bool { return paused }
+}
+
+// addJob submits another job, of any priority, as soon as the cluster will take it.
+func (s *storm) addJob() func() bool {
+	if len(s.others) == maxOthers {
+		return nil
+	}
+	j := &watched{c: s.cluster, name: fmt.Sprint("other", len(s.others))}
+	spec := s.seal("name="+j.name, fmt.Sprint("seed=", s.random.IntN(100)), fmt.Sprint("steps=", 3+s.random.IntN(8)), s.somePriority(),
+		fmt.Sprint("workers.min=", min(pick(s.random, 1, 1, 2), s.workerCount)), fmt.Sprint("workers.max=", pick(s.random, 2, 4)),
+		"checkpoint.every="+pick(s.random, "4", "1h"), "optimizer.name="+pick(s.random, "sgd", "adam", "adagrad"))
+	s.others = append(s.others, j)
+	s.running.Go(func() { // it may have to outlast the storm
+		for s.ctx.Err() == nil {
+			if _, err := s.client.Submit(s.ctx, client.Submission{Spec: spec, Cache: sharedCache}); err == nil {
+				j.watch()
+				return
+			}
+		}
+	})
+	return func() bool { return j.ring() != nil }
+}
+
+func (s *storm) somePriority() string { return fmt.Sprint("priority=", s.random.IntN(3)-1) }
+
+// changePriority submits the job again, which fails while no coordinator leads.
+func (s *storm) changePriority() func() bool {
+	spec, changed := s.seal(append(slices.Clone(s.sets), s.somePriority())...), false
+	s.lasting.Go(func() {
+		_, err := s.client.Submit(s.ctx, client.Submission{Spec: spec, Cache: sharedCache})
+		changed = err == nil && spec.Priority != 0
+	})
+	return func() bool { return changed }
 }

@@ -8,22 +8,6 @@ import (
 	"github.com/lockstep/lockstep/client"
 )
 
-func TestJobsShareAPoolInOrderOfSubmission(t *testing.T) {
-	scenario(t, 1, 3, func(c *cluster) {
-		first := c.submit("name=first", "steps=30", "workers.max=2")
-		second := c.submit("name=second", "steps=60", "seed=2")
-		third := c.submit("name=third", "steps=10", "seed=3")
-		first.awaitRing(time.Second, 2)
-		second.awaitRing(time.Second, 1)
-		c.require(third.status().State == "waiting" && third.notes() != "", "status: %v", third.status())
-		first.finish()
-		second.awaitRing(time.Second, 3)
-		c.require(third.ring() == nil, "the third job overtook the second")
-		c.require(second.finish().StepsRedone == 0, "result: %v", second.result)
-		third.finish()
-	})
-}
-
 func TestJobWaitsAndSaysSoWhenWorkersLackItsOptimizer(t *testing.T) {
 	scenario(t, 1, 2, func(c *cluster) {
 		spec := c.seal("name=plugged")
@@ -65,7 +49,7 @@ func TestSubmittingANameAgain(t *testing.T) {
 		setAside := c.judge.record(j.name).Folder
 		fresh := c.submitAs(client.Submission{Spec: c.seal("steps=10", "seed=2"), Fresh: true})
 		c.require(fresh.finish().StepsRun == 10, "result: %v", fresh.result)
-		keys, err := c.store.List(c.ctx, setAside)
+		keys, err := c.store.List(c.ctx, setAside+"step-")
 		c.require(err == nil && len(keys) == 3, "the old run's folder holds %v (%v)", keys, err)
 	})
 }

@@ -82,7 +82,8 @@ type judge struct {
 	lineages map[string]*lineage
 	jobs     map[string]*pb.JobRecord
 	// pastLimit is set once a flip has reached a checkpoint in a way that the design allows.
-	pastLimit bool
+	pastLimit  bool
+	rolledBack bool
 }
 
 func (j *judge) find(format string, args ...any) {
@@ -154,7 +155,9 @@ func (j *judge) committed(records map[string][]byte) {
 	defer j.mu.Unlock()
 	for _, key := range slices.Sorted(maps.Keys(records)) { // jobs come before rings
 		var err error
-		switch folder, _, _ := strings.Cut(key, "/"); {
+		switch folder, name, _ := strings.Cut(key, "/"); {
+		case records[key] == nil && folder == "jobs":
+			delete(j.jobs, name)
 		case records[key] == nil:
 		case folder == "jobs":
 			record := &pb.JobRecord{}
@@ -196,7 +199,7 @@ func (j *judge) jobWritten(record *pb.JobRecord) {
 		l = &lineage{starts: map[int64]string{}}
 		j.lineages[record.Lineage] = l
 		if old.GetTicket() == record.Ticket {
-			l.history = j.lineages[old.Lineage].history
+			l.history, j.rolledBack = j.lineages[old.Lineage].history, true
 			if j.lineages[old.Lineage].flippedIn == 0 && !j.pastLimit {
 				j.find("the job rolled back, though no bit had flipped")
 			}
@@ -246,7 +249,7 @@ func (j *judge) verdict() []string {
 	defer j.mu.Unlock()
 	for _, record := range j.jobs {
 		for _, c := range record.Checkpoints {
-			if !c.Damaged {
+			if !c.Damaged && record.Phase != pb.JobRecord_DELETING {
 				j.checkStored(record, c)
 			}
 		}

@@ -171,7 +171,7 @@ func (c *cluster) observe(p *process, m worker.Moment) {
 	c.traps = slices.DeleteFunc(c.traps, func(t trap) bool { return t(p, m) })
 	c.trapsMu.Unlock()
 
-	if m.Phase == worker.Compute {
+	if m.Phase == worker.Compute && (m.Ring.StopAt == nil || m.Step < *m.Ring.StopAt) { // a step follows
 		sleep(p.alive, c.shardTime*time.Duration(p.slowness.Load())*time.Duration(shardsOf(m.Ring.Workers, p)))
 	}
 	for p.frozen.holds() && sleep(p.alive, pollEvery) {

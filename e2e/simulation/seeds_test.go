@@ -11,12 +11,13 @@ import (
 	"testing"
 	"time"
 
+	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/worker"
 )
 
 // defaultSeeds features each kind of fault twice.
-const defaultSeeds = 48
+const defaultSeeds = 52
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed that TestSeeds runs")
@@ -27,6 +28,7 @@ var (
 const (
 	failedOver = "(failover)"
 	rolledBack = "(rollback)"
+	preempted  = "(preemption)"
 	endedEarly = "(early stop)"
 	pastLimit  = "(flip that replicas cannot see)"
 )
@@ -53,18 +55,20 @@ func runSeed(t *testing.T, seed uint64, plantedBug func(*process, worker.Moment)
 	}
 	findings, trace = simulate(t, l, func(c *cluster) {
 		c.tracef("%d coordinators, %d workers, latency %s, job %q", l.coordinatorCount, l.workerCount, l.latency, sets)
-		s := &storm{cluster: c, random: random, hosts: l.workerCount, job: c.submit(sets...)}
-		if random.IntN(4) == 0 {
-			s.next = c.submit("name=next", "steps=8", "checkpoint.every=4")
+		s := &storm{cluster: c, random: random, hosts: l.workerCount, job: c.submit(sets...), sets: sets}
+		for range pick(random, 0, 0, 1, 2) {
+			s.addJob()
 		}
 		struck = s.rage(faults[seed%uint64(len(faults))])
 	})
 	return struck, findings, trace
 }
 
-func (s *storm) ended() bool { return s.job.ended.Load() && (s.next == nil || s.next.ended.Load()) }
+func (s *storm) ended() bool {
+	return s.job.ended.Load() && !slices.ContainsFunc(s.others, func(j *watched) bool { return !j.ended.Load() })
+}
 
-// rage lets faults strike, lifts them all, and requires the job to finish.
+// rage lets faults strike, lifts them all, and requires the jobs to finish.
 func (s *storm) rage(featured fault) (struck []string) {
 	// Few kinds at a time meet each other more often than all would.
 	kinds := make([]fault, 2+s.random.IntN(7))
@@ -105,8 +109,8 @@ func (s *storm) rage(featured fault) (struck []string) {
 		}
 		return s.ended()
 	})
-	if s.next != nil {
-		s.next.finish()
+	for _, j := range s.others {
+		j.finish()
 	}
 	result := s.job.finish()
 
@@ -115,7 +119,8 @@ func (s *storm) rage(featured fault) (struck []string) {
 	}
 	for outcome, happened := range map[string]bool{
 		failedOver: s.ledger.leader() != nil && s.ledger.leader().name != "c1",
-		rolledBack: s.job.warnings("rolling back") > 0, endedEarly: result.Reason != nil, pastLimit: s.judge.pastLimit,
+		preempted:  slices.ContainsFunc(s.job.rings(), func(r *pb.RingEvent) bool { return r.Reason == "preempt" }),
+		rolledBack: s.judge.rolledBack, endedEarly: result.Reason != nil, pastLimit: s.judge.pastLimit,
 	} {
 		if happened {
 			struck = append(struck, outcome)
@@ -126,7 +131,7 @@ func (s *storm) rage(featured fault) (struck []string) {
 
 func TestSeeds(t *testing.T) {
 	var mu sync.Mutex
-	counts := map[string]int{failedOver: 0, rolledBack: 0}
+	counts := map[string]int{failedOver: 0, rolledBack: 0, preempted: 0}
 	for _, f := range faults {
 		counts[f.kind] = 0
 	}

@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"path"
 
 	"gocloud.dev/blob"
 	"gocloud.dev/blob/driver"
 	"gocloud.dev/gcerrors"
+
+	"github.com/lockstep/lockstep/checkpoint"
+	kept "github.com/lockstep/lockstep/internal/history"
 )
 
 const storeScheme = "faulty"
@@ -27,7 +31,16 @@ var errStoreDown = errors.New("no space left on device")
 type faultyStore struct {
 	driver.Bucket
 	files *blob.Bucket
-	down  outage
+	// down fails everything, and hung holds up the writing of checkpoints.
+	down, hung outage
+}
+
+// fails does not count a history, which is written all the time, as proof that the outage struck.
+func (s *faultyStore) fails(key string) bool {
+	if path.Base(key) == kept.FileName {
+		return s.down.active.Load() > 0
+	}
+	return s.down.holds()
 }
 
 func (s *faultyStore) ErrorCode(err error) gcerrors.ErrorCode { return gcerrors.Code(err) }
@@ -35,14 +48,16 @@ func (s *faultyStore) ErrorCode(err error) gcerrors.ErrorCode { return gcerrors.
 func (s *faultyStore) Close() error { return s.files.Close() }
 
 func (s *faultyStore) NewTypedWriter(ctx context.Context, key, contentType string, _ *driver.WriterOptions) (driver.Writer, error) {
-	if s.down.holds() {
+	if s.fails(key) {
 		return nil, errStoreDown
+	}
+	for _, _, ok := checkpoint.ParseKey(key); ok && s.hung.holds() && sleep(ctx, pollEvery); {
 	}
 	return s.files.NewWriter(ctx, key, &blob.WriterOptions{ContentType: contentType})
 }
 
 func (s *faultyStore) NewRangeReader(ctx context.Context, key string, offset, length int64, _ *driver.ReaderOptions) (driver.Reader, error) {
-	if s.down.holds() {
+	if s.fails(key) {
 		return nil, errStoreDown
 	}
 	r, err := s.files.NewRangeReader(ctx, key, offset, length, nil)
@@ -65,5 +80,8 @@ func (s *faultyStore) ListPaged(ctx context.Context, options *driver.ListOptions
 }
 
 func (s *faultyStore) Delete(ctx context.Context, key string, _ *driver.DeleteOptions) error {
+	if s.fails(key) {
+		return errStoreDown
+	}
 	return s.files.Delete(ctx, key)
 }

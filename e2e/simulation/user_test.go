@@ -45,6 +45,12 @@ func (c *cluster) submitAs(s client.Submission) *watched {
 	_, err := c.client.Submit(c.ctx, s)
 	c.must(err)
 	j := &watched{c: c, name: s.Spec.Name}
+	j.watch()
+	return j
+}
+
+func (j *watched) watch() {
+	c := j.c
 	c.running.Go(func() {
 		defer j.ended.Store(true)
 		for j.err = client.ErrUnreachable; errors.Is(j.err, client.ErrUnreachable); {
@@ -55,7 +61,6 @@ func (c *cluster) submitAs(s client.Submission) *watched {
 			})
 		}
 	})
-	return j
 }
 
 // seen returns the job's events of one kind so far.

@@ -5,11 +5,27 @@ import (
 	"errors"
 	"io"
 
+	"github.com/dustin/go-humanize"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
 )
 
 // chunkSize makes a message just fit the 32 KiB buffers of gRPC's pool. The next size up is 1 MiB, cleared on each use.
 const chunkSize = 32<<10 - 8
+
+// MaxFile bounds a job's prepared data, its initial weights and each of its checkpoints.
+const MaxFile = 64 << 30
+
+// CheckSize refuses a file that a cluster does not take.
+func CheckSize(bytes uint64) error {
+	if bytes <= MaxFile {
+		return nil
+	}
+	return status.Errorf(codes.InvalidArgument, "the job has a file of %s, and a cluster's limit is %s: train on less data, or on one machine with `coord run`",
+		humanize.IBytes(bytes), humanize.IBytes(MaxFile))
+}
 
 // SendChunks passes the content of r to send, piece by piece.
 func SendChunks(r io.Reader, send func(*pb.Chunk) error) error {
@@ -33,10 +49,13 @@ func SendChunks(r io.Reader, send func(*pb.Chunk) error) error {
 // ChunkReader reads the data of the chunks on a stream that uses Codec. Only a stream that ends well gives io.EOF.
 type ChunkReader struct {
 	Stream interface{ RecvMsg(any) error }
+	// Limit, if not 0, is the most bytes that the stream may carry.
+	Limit uint64
 	// Err is the stream's error, so that a caller can tell it from that of whatever was reading.
 	Err error
 
 	message, rest []byte
+	received      uint64
 }
 
 func (r *ChunkReader) Read(p []byte) (int, error) {
@@ -46,6 +65,10 @@ func (r *ChunkReader) Read(p []byte) (int, error) {
 				r.Err = err
 			}
 			return 0, err
+		}
+		if r.received += uint64(len(r.rest)); r.Limit > 0 && r.received > r.Limit {
+			r.rest, r.Err = nil, status.Errorf(codes.InvalidArgument, "the upload is longer than the %d bytes that it may have", r.Limit)
+			return 0, r.Err
 		}
 	}
 	n := copy(p, r.rest)

@@ -28,8 +28,10 @@ const (
 
 	// Window lets a file fill a link of 1 Gbit/s and 30 ms.
 	Window = 4 << 20
-	// Buffer is how much of an upload one system call moves.
-	Buffer = 256 << 10
+	// writeBuffer is how much of an upload one system call moves.
+	writeBuffer = 256 << 10
+	// maxReply has room for the status of a cluster at its limits.
+	maxReply = 128 << 20
 
 	// Heartbeats is how many each end of a session sends within the silence that means death.
 	Heartbeats = 8
@@ -191,7 +193,7 @@ func (c *Cluster) greet(ctx context.Context, address string) (*Leader, error) {
 		// The connection is already authenticated, and encrypted off loopback.
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithStaticStreamWindowSize(Window), grpc.WithStaticConnWindowSize(Window),
-		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(Codec)), grpc.WithWriteBufferSize(Buffer),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(Codec), grpc.MaxCallRecvMsgSize(maxReply)), grpc.WithWriteBufferSize(writeBuffer),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			if used.Swap(true) {
 				return nil, errors.New("the connection was lost")

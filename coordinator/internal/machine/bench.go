@@ -65,6 +65,11 @@ func (b bench) linkFailed(from, to string, now time.Duration) (benched string, s
 	return benched, span
 }
 
-func (b bench) forget(now time.Duration) {
-	maps.DeleteFunc(b, func(_ string, o *offender) bool { return now >= o.until+probation })
+// age forgets old faults, and reports whether a sentence has ended in the last tick.
+func (b bench) age(now time.Duration) (released bool) {
+	maps.DeleteFunc(b, func(_ string, o *offender) bool {
+		released = released || o.faults > 1 && o.until <= now && now < o.until+TickInterval
+		return now >= o.until+probation
+	})
+	return released
 }

@@ -93,8 +93,8 @@ func (m *Machine) CheckpointKey(file *pb.CheckpointFile) (string, error) {
 
 // Kept returns a job's folder in the store, and the keys in it that are still wanted.
 func (m *Machine) Kept(name string) (folder string, keys []string) {
-	j := m.job(name)
-	if j == nil {
+	j := m.byName[name]
+	if j == nil || j.deleting() {
 		return "", nil
 	}
 	for _, c := range j.Checkpoints {
@@ -154,7 +154,7 @@ func (m *Machine) publish(j *run, replica *pb.Replica) {
 	j.Rollbacks, j.checkpointed = 0, m.now
 	m.saveJob(j)
 	m.announce(j, &pb.Event{Kind: &pb.Event_Checkpoint{Checkpoint: &pb.CheckpointEvent{Step: replica.Step, Digest: replica.Digest}}})
-	m.unsettled = true
+	m.touch(j)
 }
 
 // conclude ends a ring whose last checkpoint is durable.

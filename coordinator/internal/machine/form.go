@@ -2,10 +2,8 @@ package machine
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -26,17 +24,24 @@ func (m *Machine) gatherTime() time.Duration {
 func (m *Machine) gather(j *run, reason string) {
 	j.stage, j.reason, j.gatherUntil, j.checkpointed = gathering, reason, m.now+m.gatherTime(), m.now
 	j.waitingFor, j.progressAt = "", time.Time{}
-	m.unsettled = true
+	m.unscheduled = true
+	m.touch(j)
 }
 
 // expectsMore reports whether a worker is likely to be ready for the job soon.
 func (m *Machine) expectsMore(j *run, ready int) bool {
-	for _, w := range m.members {
-		if w.absent || w.wanted == j && (w.job != j || !w.in(pb.Standing_HALTED)) {
-			return true
+	prepared := 0
+	for _, w := range j.members {
+		if w.wanted == j && w.in(pb.Standing_HALTED) {
+			prepared++
 		}
-		if w.unfit[j.Ticket] != "" {
-			ready++
+	}
+	if m.absent > 0 || prepared < j.lot.dealt+j.lot.spares {
+		return true
+	}
+	for _, k := range m.kinds {
+		if !k.members[0].canRun(j) {
+			ready += len(k.members)
 		}
 	}
 	return ready < m.config.LocalWorkers
@@ -44,7 +49,7 @@ func (m *Machine) expectsMore(j *run, ready int) bool {
 
 // usable returns the members that could sit in the job's next ring.
 func (m *Machine) usable(j *run) []*member {
-	ready := slices.DeleteFunc(m.membersOf(j), func(w *member) bool {
+	ready := slices.DeleteFunc(slices.Clone(j.members), func(w *member) bool {
 		return w.wanted != j || !j.seats(w) && !w.in(pb.Standing_HALTED)
 	})
 	if trusted := slices.DeleteFunc(slices.Clone(ready), m.benched); len(trusted) > 0 {
@@ -76,7 +81,7 @@ func (m *Machine) newestState(j *run, usable []*member) (start, bool) {
 		newest = start{step: c.Step, digest: c.Digest, stored: true}
 		note("the checkpoint", c.Step, c.Digest)
 	}
-	for _, w := range m.membersOf(j) {
+	for _, w := range j.members {
 		if !j.holds(w) {
 			continue
 		}
@@ -103,7 +108,7 @@ func (m *Machine) newestState(j *run, usable []*member) (start, bool) {
 
 // form starts the next ring of a job that has none, or says what it waits for.
 func (m *Machine) form(j *run) {
-	if slices.ContainsFunc(m.membersOf(j), (*member).inRing) {
+	if slices.ContainsFunc(j.members, (*member).inRing) {
 		return // it has been told to halt, and may hold the newest state
 	}
 	usable := m.usable(j)
@@ -163,7 +168,7 @@ func (m *Machine) seat(j *run) {
 	j.votes = map[int64]map[string]string{}
 	for _, seat := range j.ring.Workers {
 		w := m.members[seat.Id]
-		w.job, w.wanted = j, j
+		w.seatedIn, w.crashesBefore = j, j.crashes
 		w.standing = &pb.Standing{Stage: pb.Standing_HEALING, Ticket: j.Ticket, Generation: j.ring.Generation, Leaving: w.standing.Leaving}
 		w.pace.restart(j.ring.Step)
 		j.seated = append(j.seated, w)
@@ -223,54 +228,21 @@ func (j *run) apportion(members []*member) []*pb.Seat {
 
 // wait says why a job has too few workers, or fails one that no worker can prepare.
 func (m *Machine) wait(j *run, step int64, usable []*member) {
-	var unfit string
-	coming, benched := 0, 0
-	for _, w := range m.sortedMembers() {
-		unfit = cmp.Or(unfit, w.unfit[j.Ticket])
-		if w.lacks(j) == "" {
-			coming++
+	if j.lot.able == 0 && (j.Tally.FirstStep == nil || m.config.LocalWorkers > 0) {
+		for _, k := range m.kinds {
+			if cause, unfit := k.members[0].unfit[j.Ticket]; unfit {
+				m.fail(j, "no worker can prepare the job: "+cause)
+				return
+			}
 		}
-		if w.job == j && m.benched(w) && !slices.Contains(usable, w) {
-			benched++
-		}
-	}
-	if unfit != "" && coming == 0 && (j.Tally.FirstStep == nil || m.config.LocalWorkers > 0) {
-		m.fail(j, "no worker can prepare the job: "+unfit)
-		return
 	}
 	if j.Tally.FirstStep != nil {
 		j.reason = reasonJoin
 	}
 	// The tally keeps its step: a worker that holds it may come back, and then nothing is redone.
 	j.progressAt = time.Time{}
-	reason := fmt.Sprintf("%d workers are ready, and the job needs %d (workers.min)", len(usable), j.spec.Workers.Min)
-	if benched > 0 {
-		reason += fmt.Sprintf("; %d more will come off the bench, where repeated faults put them", benched)
-	}
-	if lacking := m.lacking(j); len(lacking) > 0 {
-		reason += "; " + strings.Join(lacking, "; ")
-	}
-	if reason != j.waitingFor {
+	if reason := m.whyWaiting(j, usable); reason != j.waitingFor {
 		j.waitingFor = reason
 		m.announce(j, &pb.Event{Kind: &pb.Event_Waiting{Waiting: &pb.WaitingEvent{Reason: reason, Step: step}}})
 	}
-}
-
-// lacking says which workers cannot be given the job, one line for each cause.
-func (m *Machine) lacking(j *run) []string {
-	byCause := map[string][]string{}
-	for _, w := range m.sortedMembers() {
-		if cause := w.lacks(j); cause != "" {
-			byCause[cause] = append(byCause[cause], w.Id)
-		}
-	}
-	var lines []string
-	for _, cause := range slices.Sorted(maps.Keys(byCause)) {
-		who := byCause[cause][0]
-		if others := len(byCause[cause]) - 1; others > 0 {
-			who += fmt.Sprintf(" (like %d more)", others)
-		}
-		lines = append(lines, fmt.Sprintf("worker %s cannot take the job: %s", who, cause))
-	}
-	return lines
 }

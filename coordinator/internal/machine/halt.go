@@ -13,6 +13,7 @@ const (
 	reasonResume    = "resume"
 	reasonJoin      = "join"
 	reasonLeave     = "leave"
+	reasonPreempt   = "preempt"
 	reasonLost      = "lost"
 	reasonLink      = "link"
 	reasonError     = "error"
@@ -50,6 +51,9 @@ func (m *Machine) advance(j *run) {
 	if j.stage == waiting || j.stage == gathering {
 		m.form(j)
 	}
+	if j.active() {
+		m.yield(j)
+	}
 }
 
 // change says why a healthy ring should make way for another, or returns "".
@@ -61,8 +65,14 @@ func (m *Machine) change(j *run) string {
 	if j.PauseAt != nil && (stopAt == nil || *j.PauseAt < *stopAt) {
 		return reasonPause
 	}
-	if slices.ContainsFunc(j.seated, func(w *member) bool { return w.wanted != j }) {
+	if slices.ContainsFunc(j.seated, func(w *member) bool { return w.standing.Leaving }) {
 		return reasonLeave
+	}
+	if slices.ContainsFunc(j.seated, func(w *member) bool { return w.wanted != j }) {
+		return reasonPreempt
+	}
+	if len(j.seated) < j.spec.Workers.Min {
+		return reasonRebalance // the minimum has been raised
 	}
 	seats := j.apportion(m.usable(j))
 	switch {
@@ -89,13 +99,14 @@ func (m *Machine) halt(j *run, reason string, gently bool) {
 	for _, w := range j.seated {
 		m.order(w, haltOrder(gently))
 	}
-	m.unsettled = true
+	m.touch(j)
 }
 
 // unseat takes a member out of a ring that it can no longer serve.
 func (m *Machine) unseat(j *run, w *member, reason string) {
 	uploader := j.seated[0] == w
-	j.seated = slices.DeleteFunc(j.seated, func(other *member) bool { return other == w })
+	j.seated, w.seatedIn = withoutMember(j.seated, w), nil
+	m.touch(j)
 	if j.stage == ending && uploader {
 		j.reason = reason
 		m.disband(j)
@@ -115,11 +126,12 @@ func (m *Machine) disband(j *run) {
 		j.Tally.StepsRedone++ // the step that was cut short
 	}
 	recorded := j.stage != halting
-	j.stage, j.seated, j.votes, j.broken, j.storeTrouble = waiting, nil, nil, nil, nil
+	j.unseatAll()
+	j.stage, j.votes, j.broken, j.storeTrouble = waiting, nil, nil, nil
 	if recorded {
 		m.saveRing(j)
 	}
-	m.unsettled = true
+	m.touch(j)
 }
 
 // halted acts on why a seated member stopped.
@@ -167,6 +179,7 @@ func (m *Machine) blameLink(j *run) {
 	}
 	m.warn(j, fmt.Sprintf("the link from worker %s (%s) to worker %s (%s) failed: %s", from.Id, from.Address, to.Id, to.Address, j.broken.Error))
 	if address, span := m.bench.linkFailed(from.Address, to.Address, m.now); span > 0 {
+		m.unscheduled = true
 		m.warn(j, fmt.Sprintf("the worker at %s is benched for %s, because its links keep failing", address, span))
 	}
 }
@@ -188,5 +201,6 @@ func (m *Machine) rollBack(j *run, step int64, digests map[string]string) {
 	j.errors, j.votes = repeatedError{}, nil
 	m.saveJob(j)
 	m.halt(j, reasonRollback, false)
-	j.reason, m.unsettled = reasonRollback, true
+	j.reason = reasonRollback
+	m.touch(j)
 }

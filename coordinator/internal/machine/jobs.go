@@ -2,7 +2,6 @@ package machine
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -16,11 +15,13 @@ import (
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
 )
 
-// MaxJobs bounds the records in etcd, ended jobs included.
-const MaxJobs = 10000
+// AsideMark joins a job's name and a ticket in the folder of a run that started over. No name has it.
+const AsideMark = "@"
 
 func (m *Machine) find(name string) (*run, error) {
-	if j := m.job(name); j != nil {
+	if j := m.byName[name]; j != nil && j.deleting() {
+		return nil, status.Errorf(codes.NotFound, "job %s is being deleted", name)
+	} else if j != nil {
 		return j, nil
 	}
 	if len(m.jobs) == 0 {
@@ -41,7 +42,7 @@ func (m *Machine) Has(name string) error {
 
 // Folder returns the prefix of the checkpoints of the job of that name, and whether it is running.
 func (m *Machine) Folder(name string) (folder string, active bool) {
-	if j := m.job(name); j != nil {
+	if j := m.byName[name]; j != nil {
 		return j.Folder, j.active()
 	}
 	if m.config.LocalWorkers > 0 {
@@ -61,12 +62,12 @@ type Submitted struct {
 
 func (ev Submitted) apply(m *Machine) error {
 	name, request := ev.Spec.Name, ev.Request
-	old := m.job(name)
-	if old != nil && old.Ticket == request.Ticket {
+	old := m.byName[name]
+	if old != nil && !old.deleting() && old.Ticket == request.Ticket {
 		return nil
 	}
-	if old == nil && len(m.jobs) >= MaxJobs {
-		return status.Errorf(codes.ResourceExhausted, "the cluster is at its limit of %d jobs: submit under a name that it has", MaxJobs)
+	if err := m.Room(ev.Spec); err != nil {
+		return err
 	}
 	j := &run{spec: ev.Spec, ring: &pb.RingRecord{}, JobRecord: &pb.JobRecord{
 		Format: recordFormat, Name: name, Ticket: request.Ticket, Lineage: request.Ticket,
@@ -76,16 +77,20 @@ func (ev Submitted) apply(m *Machine) error {
 	// A local run sets its own folder aside.
 	fresh := request.Fresh || m.config.LocalWorkers == 0 && ev.startsFromOtherWeights(old)
 	if fresh && (old != nil || len(ev.Found.Checkpoints) > 0) {
-		j.Folder = fmt.Sprintf("%s.%s/", name, request.Ticket)
+		j.Folder = name + AsideMark + request.Ticket + "/"
 	} else if err := j.inherit(old, ev.Found); err != nil {
 		return status.Error(codes.FailedPrecondition, err.Error())
 	}
 	j.Spec = string(j.spec.Marshal())
+	j.setSpec(j.spec)
 
-	if old != nil && old.active() && old.Spec == j.Spec && !fresh {
-		old.PauseAt = cmp.Or(request.PauseAt, old.PauseAt)
+	if old != nil && old.active() && !fresh && old.differsOnlyInShare(j.spec) {
+		old.Spec, old.PauseAt = j.Spec, cmp.Or(request.PauseAt, old.PauseAt)
+		old.setSpec(j.spec)
 		m.saveJob(old)
-		m.unsettled = true
+		m.acquit(old)
+		m.touch(old)
+		m.unscheduled = true
 		return nil
 	}
 	m.replace(old, j)
@@ -107,6 +112,13 @@ func (ev Submitted) apply(m *Machine) error {
 		m.gather(j, reasonStart)
 	}
 	return nil
+}
+
+// differsOnlyInShare reports whether the job's workers can train on under spec without being told.
+func (j *run) differsOnlyInShare(spec *job.Spec) bool {
+	same := *spec
+	same.Priority, same.Workers = j.spec.Priority, j.spec.Workers
+	return string(same.Marshal()) == j.Spec
 }
 
 // startsFromOtherWeights reports whether --from makes this a new run, and not the earlier one resumed.
@@ -154,16 +166,12 @@ func (m *Machine) replace(old, j *run) {
 	if old != nil {
 		j.ring.Generation = old.ring.Generation
 	}
-	m.jobs = slices.DeleteFunc(m.jobs, func(other *run) bool {
-		if other != old && m.config.LocalWorkers == 0 {
-			return false
+	for _, other := range slices.Clone(m.jobs) {
+		if other == old || m.config.LocalWorkers > 0 {
+			m.remove(other)
 		}
-		other.Phase, other.seated = pb.JobRecord_CANCELLED, nil
-		m.write(jobsKey+other.Name, nil)
-		m.write(ringsKey+other.Name, nil)
-		return true
-	})
-	m.jobs = append(m.jobs, j)
+	}
+	m.jobs, m.byName[j.Name] = append(m.jobs, j), j
 	m.saveRing(j)
 	m.effects.Begun = append(m.effects.Begun, j.Name)
 }
@@ -180,7 +188,7 @@ func (ev Steered) apply(m *Machine) error {
 	if action == pb.SteerRequest_CANCEL && j.Phase == pb.JobRecord_CANCELLED {
 		return nil
 	}
-	if !j.active() && j.Phase != pb.JobRecord_PAUSED {
+	if j.ended() {
 		return status.Errorf(codes.FailedPrecondition, "job %s has ended (it is %s): submit it again to go on", j.Name, j.state())
 	}
 	switch action {
@@ -188,6 +196,7 @@ func (ev Steered) apply(m *Machine) error {
 		j.PauseAt = new(int64(0))
 	case pb.SteerRequest_RESUME:
 		j.PauseAt = nil
+		m.acquit(j)
 		if !j.active() {
 			j.Phase = pb.JobRecord_ACTIVE
 			m.gather(j, reasonResume)
@@ -199,7 +208,7 @@ func (ev Steered) apply(m *Machine) error {
 		return status.Errorf(codes.InvalidArgument, "unknown action %v", action)
 	}
 	m.saveJob(j)
-	m.unsettled = true
+	m.touch(j)
 	return nil
 }
 
@@ -224,8 +233,20 @@ func (m *Machine) finish(j *run, last *pb.Replica, end *pb.Ending) {
 func (m *Machine) setPhase(j *run, phase pb.JobRecord_Phase) {
 	j.Phase = phase
 	m.disband(j)
+	m.retire(j)
 	m.saveJob(j)
 	m.announcePhase(j)
+}
+
+// retire has the members forget a job that is no longer active.
+func (m *Machine) retire(j *run) {
+	j.lot, j.owing, m.unscheduled = lot{}, false, true
+	for _, w := range m.sorted {
+		if _, unfit := w.unfit[j.Ticket]; unfit {
+			delete(w.unfit, j.Ticket)
+			w.noteAbility()
+		}
+	}
 }
 
 func (m *Machine) announcePhase(j *run) {

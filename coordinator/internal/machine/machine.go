@@ -3,7 +3,6 @@
 package machine
 
 import (
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -65,30 +64,59 @@ type Machine struct {
 	config  Config
 	now     time.Duration
 	members map[string]*member
+	sorted  []*member // by byID
+	byName  map[string]*run
 	jobs    []*run // oldest submission first
 	bench   bench
+	// absent counts the members that have yet to reconnect. None is evicted before redialUntil.
+	absent      int
+	redialUntil time.Duration
 
-	// unsettled is set when something has happened that may move a member or a ring.
-	unsettled bool
-	effects   Effects
+	// The last schedule's: the active jobs, most urgent first; the members that stay; and those that have a move to make.
+	ranked []*run
+	kinds  []*kind
+	moving []*member
+
+	// Work is in proportion to what has happened. unscheduled is set when the shares
+	// may have to change, and touched lists the jobs whose rings may have to.
+	unscheduled bool
+	touched     []*run
+	effects     Effects
 }
 
 // Apply handles one event. An error is a gRPC status that refuses it; the effects are due either way.
 func (m *Machine) Apply(ev Event) (Effects, error) {
 	err := ev.apply(m)
-	for m.unsettled {
-		m.unsettled = false
-		m.schedule()
-		for _, j := range m.jobs {
+	m.settle()
+	effects := m.effects
+	m.effects = Effects{}
+	return effects, err
+}
+
+func (m *Machine) settle() {
+	for m.unscheduled || len(m.touched) > 0 {
+		if m.unscheduled {
+			m.unscheduled = false
+			m.schedule()
+		}
+		for len(m.touched) > 0 && !m.unscheduled {
+			j := m.touched[0]
+			m.touched, j.touched = m.touched[1:], false
 			if j.active() {
 				m.advance(j)
 			}
 		}
-		m.handOver()
+		if !m.unscheduled {
+			m.handOver()
+		}
 	}
-	effects := m.effects
-	m.effects = Effects{}
-	return effects, err
+}
+
+// touch has a job, if there is one, looked at again.
+func (m *Machine) touch(j *run) {
+	if j != nil && !j.touched {
+		j.touched, m.touched = true, append(m.touched, j)
+	}
 }
 
 // Tick is the only clock.
@@ -97,15 +125,13 @@ type Tick struct{}
 func (Tick) apply(m *Machine) error {
 	m.now += TickInterval
 	m.evictSilent()
-	m.bench.forget(m.now)
 	m.forgetSlowness()
-	m.unsettled = true
-	return nil
-}
-
-func (m *Machine) job(name string) *run {
-	if i := slices.IndexFunc(m.jobs, func(j *run) bool { return j.Name == name }); i >= 0 {
-		return m.jobs[i]
+	released := m.bench.age(m.now)
+	m.unscheduled = m.unscheduled || released
+	for _, j := range m.ranked {
+		if released || j.stage == gathering || j.owing {
+			m.touch(j)
+		}
 	}
 	return nil
 }

@@ -3,24 +3,21 @@ package machine
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
+	"unique"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
 	"github.com/lockstep/lockstep/tensor"
 )
 
-const (
-	// MaxMembers bounds what one leader keeps in memory and in etcd.
-	MaxMembers = 4096
-
-	// redialTime is the extra silence that a new leader allows members, who must first find it.
-	redialTime = time.Second
-)
+// redialTime is the extra silence that a new leader allows members, who must first find it.
+// It begins anew with each that does: a crowd takes a while to get through the door.
+const redialTime = time.Second
 
 // member is a live worker process.
 type member struct {
@@ -35,9 +32,18 @@ type member struct {
 
 	// job is the one that it has; wanted is the one that the scheduler has for it.
 	job, wanted *run
+	// seatedIn is its job while it sits in that job's ring.
+	seatedIn *run
+	// spare means that it is no part of the wanted job's share.
+	spare bool
+	claim *claim
+	// crashesBefore is its job's count of them when it was last put to work.
+	crashesBefore int
+
 	// unfit holds why it could not prepare a job, by ticket.
-	unfit map[string]string
-	pace  pace
+	unfit   map[string]string
+	ability unique.Handle[string]
+	pace    pace
 }
 
 func (w *member) in(stage pb.Standing_Stage) bool { return w.standing.Stage == stage }
@@ -50,20 +56,25 @@ func byID(a, b *member) int {
 	return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(len(a.Id), len(b.Id)), cmp.Compare(a.Id, b.Id))
 }
 
-func (m *Machine) sortedMembers() []*member {
-	return slices.SortedFunc(maps.Values(m.members), byID)
+func withMember(sorted []*member, w *member) []*member {
+	i, _ := slices.BinarySearchFunc(sorted, w, byID)
+	return slices.Insert(sorted, i, w)
 }
 
-// membersOf returns the members that have a job, in order.
-func (m *Machine) membersOf(j *run) []*member {
-	var members []*member
-	for _, w := range m.members {
-		if w.job == j {
-			members = append(members, w)
-		}
+func withoutMember(members []*member, w *member) []*member {
+	return slices.DeleteFunc(members, func(other *member) bool { return other == w })
+}
+
+// assign notes which job a member has, if any.
+func (m *Machine) assign(w *member, j *run) {
+	if old := w.job; old != nil {
+		old.members = withoutMember(old.members, w)
+		m.touch(old)
 	}
-	slices.SortFunc(members, byID)
-	return members
+	if w.job = j; j != nil {
+		j.members = withMember(j.members, w)
+		m.touch(j)
+	}
 }
 
 // Joined is a worker's Hello on a new stream. Any earlier stream of its id has been closed.
@@ -74,28 +85,34 @@ func (ev Joined) apply(m *Machine) error {
 		return err
 	}
 	record, standing := ev.Hello.Member, cmp.Or(ev.Hello.Standing, &pb.Standing{})
-	for _, other := range m.sortedMembers() {
-		if other.Id != record.Id && other.Address == record.Address {
-			m.evict(other, "another worker now has its address")
-		}
+	record.Format = recordFormat
+	if i := slices.IndexFunc(m.sorted, func(other *member) bool { return other.Address == record.Address && other.Id != record.Id }); i >= 0 {
+		m.evict(m.sorted[i], "another worker now has its address")
 	}
 	w := m.members[record.Id]
 	if w == nil {
 		w = &member{}
 		m.members[record.Id] = w
 	}
-	record.Format = recordFormat
+	if !proto.Equal(w.MemberRecord, record) {
+		m.write(membersKey+record.Id, record)
+	}
+	if w.absent {
+		m.absent, m.redialUntil = m.absent-1, m.now+redialTime
+	}
 	w.MemberRecord, w.absent, w.heard = record, false, m.now
-	m.write(membersKey+w.Id, record)
+	w.noteAbility()
+	m.sorted, m.unscheduled = withMember(withoutMember(m.sorted, w), w), true
 
-	if j := w.job; j != nil && j.seats(w) {
+	if j := w.seatedIn; j != nil {
 		m.adopt(j, w, standing)
 	}
-	w.job, w.standing = nil, standing
-	for _, j := range m.jobs {
-		if j.active() && j.Ticket == standing.Ticket {
-			w.job = j
-		}
+	w.standing = standing
+	m.assign(w, nil)
+	if i := slices.IndexFunc(m.ranked, func(j *run) bool { return j.active() && j.Ticket == standing.Ticket }); i >= 0 {
+		m.assign(w, m.ranked[i])
+		w.wanted, w.crashesBefore = w.job, w.job.crashes
+		w.job.survived(w)
 	}
 	if w.inRing() && w.job != nil && (!w.job.seats(w) || w.job.stage == halting) {
 		m.order(w, haltOrder(w.job.seats(w) && w.job.gently))
@@ -126,8 +143,10 @@ func (m *Machine) admit(hello *pb.Hello) error {
 		return refuse("the worker failed the arithmetic probe (%s, not %s): its processor or build is faulty; try LOCKSTEP_SIMD=portable, or another machine", hello.Probe, m.config.Probe)
 	case hello.Member.GetId() == "":
 		return refuse("the worker has no id")
-	case len(m.members) >= MaxMembers && m.members[hello.Member.Id] == nil:
-		return status.Errorf(codes.ResourceExhausted, "the cluster is at its limit of %d workers", MaxMembers)
+	case proto.Size(hello.Member) > maxMemberBytes:
+		return refuse("the worker's names, optimizers and models take more than %d bytes: register fewer", maxMemberBytes)
+	case len(m.members) >= maxMembers && m.members[hello.Member.Id] == nil:
+		return status.Errorf(codes.ResourceExhausted, "the cluster is at its limit of %d workers", maxMembers)
 	}
 	return nil
 }
@@ -147,6 +166,7 @@ func (ev Reported) apply(m *Machine) error {
 	w.heard = m.now
 	if standing := ev.Report.GetStanding(); standing != nil {
 		if standing.Orders == w.orders {
+			m.unscheduled = m.unscheduled || standing.Leaving != w.standing.Leaving
 			w.standing = standing
 			m.stands(w)
 		}
@@ -169,8 +189,8 @@ func (ev Reported) apply(m *Machine) error {
 
 // stands acts on a member's new standing.
 func (m *Machine) stands(w *member) {
-	m.unsettled = true
 	j := w.job
+	m.touch(j)
 	switch {
 	case j == nil:
 	case w.in(pb.Standing_UNFIT):
@@ -199,8 +219,9 @@ func (m *Machine) disqualify(j *run, w *member, cause string) {
 	if w.unfit == nil {
 		w.unfit = map[string]string{}
 	}
-	w.unfit[j.Ticket] = cause
-	m.warn(j, fmt.Sprintf("worker %s cannot prepare the job: %s", w.Id, cause))
+	w.unfit[j.Ticket], m.unscheduled = cause, true
+	w.noteAbility()
+	m.warn(j, fmt.Sprintf("worker %s cannot prepare the job: %s", w.Id, firstLine(cause)))
 }
 
 // StreamClosed means that a member is dead.
@@ -215,12 +236,11 @@ func (ev StreamClosed) apply(m *Machine) error {
 
 func (m *Machine) evictSilent() {
 	var silent []*member
-	for _, w := range m.members {
-		if m.now-w.heard >= m.config.DeadAfter {
+	for _, w := range m.sorted {
+		if m.now-w.heard >= m.config.DeadAfter && (!w.absent || m.now >= m.redialUntil) {
 			silent = append(silent, w)
 		}
 	}
-	slices.SortFunc(silent, byID)
 	for _, w := range silent {
 		m.evict(w, fmt.Sprintf("it was silent for %s", m.config.DeadAfter))
 	}
@@ -230,9 +250,20 @@ func (m *Machine) evict(w *member, reason string) {
 	delete(m.members, w.Id)
 	m.write(membersKey+w.Id, nil)
 	m.effects.Evicted = append(m.effects.Evicted, Eviction{w.Id, reason})
-	m.unsettled = true
-	if j := w.job; j != nil && j.seats(w) {
+	m.sorted, m.unscheduled = withoutMember(m.sorted, w), true
+	if w.absent {
+		m.absent--
+	}
+	j := w.job
+	if j == nil {
+		return
+	}
+	if j.seats(w) && !j.isolated() {
 		m.bench.flapped(w.Address, m.now)
+	}
+	m.died(j, w)
+	if j.seats(w) {
 		m.unseat(j, w, reasonLost)
 	}
+	m.assign(w, nil)
 }

@@ -68,7 +68,8 @@ func (m *Machine) timePace(j *run, w *member, p *pb.Progress) {
 	}
 	w.pace.slowness, w.pace.slowUntil = own/median(perShard), m.now+slowMemory
 	m.warn(j, fmt.Sprintf("worker %s is %.1f times slower than the others, so shards are moving off it", w.Id, w.pace.slowness))
-	j.speed.rebalancing, m.unsettled = true, true
+	j.speed.rebalancing = true
+	m.touch(j)
 }
 
 // times returns those of each member of a training ring, or nil until all have reported.
@@ -89,11 +90,12 @@ func median(values []float64) float64 {
 }
 
 func (m *Machine) forgetSlowness() {
-	for _, w := range m.members {
+	for _, w := range m.sorted {
 		if w.pace.slowness > 0 && m.now >= w.pace.slowUntil {
 			w.pace.slowness = 0
 			if w.job != nil {
 				w.job.speed.rebalancing = true
+				m.touch(w.job)
 			}
 		}
 	}

@@ -16,6 +16,11 @@ func (m *Machine) progressed(j *run, w *member, p *pb.Progress, at time.Time) {
 		return
 	}
 
+	if p.Step > j.furthest {
+		j.furthest = p.Step
+		m.acquit(j)
+	}
+
 	t := j.Tally
 	switch {
 	case t.Generation == p.Generation:

@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -83,17 +84,21 @@ func New(config Config, records map[string][]byte) (*Machine, error) {
 		return nil, err
 	}
 
-	m := &Machine{config: config, members: map[string]*member{}, bench: bench{}}
+	m := &Machine{config: config, members: map[string]*member{}, byName: map[string]*run{}, bench: bench{}, absent: len(members), unscheduled: true}
 	for id, record := range members {
 		m.members[id] = &member{MemberRecord: record, standing: &pb.Standing{}, absent: true, heard: redialTime}
+		m.members[id].noteAbility()
 	}
+	m.sorted = slices.SortedFunc(maps.Values(m.members), byID)
 	for name, record := range jobs {
 		spec, err := job.Unmarshal([]byte(record.Spec))
 		if err != nil {
 			return nil, fmt.Errorf("etcd record %s%s: %w", jobsKey, name, err)
 		}
 		record.Tally = cmp.Or(record.Tally, &pb.Tally{})
-		m.jobs = append(m.jobs, &run{JobRecord: record, spec: spec, ring: cmp.Or(rings[name], &pb.RingRecord{})})
+		j := &run{JobRecord: record, ring: cmp.Or(rings[name], &pb.RingRecord{}), furthest: record.Tally.Step}
+		j.setSpec(spec)
+		m.jobs, m.byName[name] = append(m.jobs, j), j
 	}
 	slices.SortFunc(m.jobs, func(a, b *run) int {
 		return cmp.Or(a.Submitted.AsTime().Compare(b.Submitted.AsTime()), cmp.Compare(a.Name, b.Name))
@@ -106,6 +111,9 @@ func New(config Config, records map[string][]byte) (*Machine, error) {
 
 // takeOver carries on with a job that an earlier leader left.
 func (m *Machine) takeOver(j *run) {
+	if j.deleting() {
+		return
+	}
 	if !j.active() {
 		m.announcePhase(j)
 		return
@@ -115,9 +123,15 @@ func (m *Machine) takeOver(j *run) {
 		return
 	}
 	for _, seat := range j.ring.Workers {
-		if m.members[seat.Id] == nil {
+		// A write that was cut short can leave a member in the records of two rings.
+		if w := m.members[seat.Id]; w == nil || w.job != nil {
 			return
 		}
+	}
+	for _, seat := range j.ring.Workers {
+		w := m.members[seat.Id]
+		m.assign(w, j)
+		w.wanted = j
 	}
 	m.seat(j)
 }
@@ -131,7 +145,7 @@ func (Reopened) apply(m *Machine) error {
 			m.setPhase(j, pb.JobRecord_PAUSED)
 		}
 	}
-	for _, w := range m.sortedMembers() {
+	for _, w := range slices.Clone(m.sorted) {
 		m.evict(w, "its run has ended")
 	}
 	return nil

@@ -27,6 +27,22 @@ const (
 type run struct {
 	*pb.JobRecord
 	spec *job.Spec
+	// These are the spec's, worked out once.
+	model, optimizer, runID string
+	files                   []string
+
+	// members is those that have the job, by byID.
+	members []*member
+	lot     lot
+	touched bool
+	// owing says that it holds members that a job of a higher priority waits for.
+	owing      bool
+	owingSince time.Duration
+
+	// victims has a member's id for each crash since the job got to its furthest step; crashes counts all there have been.
+	victims  []string
+	crashes  int
+	furthest int64
 
 	stage stage
 	// ring is the newest one, and seated is those of its members that are still in it.
@@ -51,7 +67,13 @@ type run struct {
 	speed      speed
 }
 
+func (j *run) setSpec(spec *job.Spec) {
+	j.spec, j.model, j.optimizer, j.runID, j.files = spec, spec.ModelName(), spec.OptimizerName(), spec.RunID(), spec.Files()
+}
+
 func (j *run) active() bool { return j.Phase == pb.JobRecord_ACTIVE }
+
+func (j *run) ended() bool { return !j.active() && j.Phase != pb.JobRecord_PAUSED }
 
 // ticket is "" for no job.
 func (j *run) ticket() string {
@@ -64,7 +86,14 @@ func (j *run) ticket() string {
 // capacity is the most workers that a ring can use.
 func (j *run) capacity() int { return min(j.spec.Workers.Max, j.spec.Shards) }
 
-func (j *run) seats(w *member) bool { return slices.Contains(j.seated, w) }
+func (j *run) seats(w *member) bool { return w.seatedIn == j }
+
+func (j *run) unseatAll() {
+	for _, w := range j.seated {
+		w.seatedIn = nil
+	}
+	j.seated = nil
+}
 
 // holds reports whether a member is halted with a state of the current lineage.
 func (j *run) holds(w *member) bool {

@@ -9,18 +9,16 @@ import (
 // Status describes the members and the named job, or every job if name is "".
 func (m *Machine) Status(name string) (*pb.ClusterStatus, error) {
 	jobs := m.jobs
-	if name != "" {
-		j, err := m.find(name)
-		if err != nil {
-			return nil, err
-		}
+	if j := m.byName[name]; j != nil {
 		jobs = []*run{j}
+	} else if name != "" {
+		return nil, m.Has(name)
 	}
 	status := &pb.ClusterStatus{}
 	for _, j := range jobs {
 		status.Jobs = append(status.Jobs, m.jobStatus(j))
 	}
-	for _, w := range m.sortedMembers() {
+	for _, w := range m.sorted {
 		described := &pb.MemberStatus{Id: w.Id, Host: w.Host, Pid: w.Pid, Address: w.Address, Threads: w.Threads, State: m.memberState(w)}
 		if w.job != nil {
 			described.Job = w.job.Name
@@ -33,7 +31,7 @@ func (m *Machine) Status(name string) (*pb.ClusterStatus, error) {
 func (m *Machine) jobStatus(j *run) *pb.JobStatus {
 	status := &pb.JobStatus{
 		Name: j.Name, State: j.state(), Step: j.Tally.Step, Steps: j.spec.Steps, Loss: j.Tally.Loss,
-		SamplesPerS: j.samplesPerSecond(), Optimizer: j.spec.OptimizerName(), RunId: j.spec.RunID(),
+		SamplesPerS: j.samplesPerSecond(), Optimizer: j.optimizer, RunId: j.runID,
 		Generation: j.ring.Generation, Result: j.Result, Priority: int32(j.spec.Priority),
 	}
 	if j.Result != nil {
@@ -78,14 +76,14 @@ func (m *Machine) memberState(w *member) string {
 		return "absent"
 	case w.standing.Leaving:
 		return "leaving"
-	case w.job == nil:
-		return "idle"
-	case w.job.seats(w):
+	case w.seatedIn != nil:
 		return "training"
 	case w.in(pb.Standing_PREPARING):
 		return "preparing"
 	case m.benched(w):
 		return "benched"
+	case w.job == nil:
+		return "idle"
 	}
 	return "spare"
 }
