@@ -29,7 +29,7 @@ const (
 
 var openers = map[string]func(context.Context, *url.URL) (*blob.Bucket, error){}
 
-// RegisterBucket, called from an init function, gives OpenStore its way to open the URLs of a scheme.
+// RegisterBucket gives OpenStore its way to open the URLs of a scheme. Call it from an init function.
 // Package s3 registers s3://. Any other scheme goes to the gocloud.dev/blob driver that is linked in for it.
 func RegisterBucket(scheme string, open func(context.Context, *url.URL) (*blob.Bucket, error)) {
 	openers[scheme] = open

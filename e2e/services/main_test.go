@@ -11,12 +11,10 @@ import (
 	mathrand "math/rand/v2"
 	"net"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"testing/fstest"
 	"time"
 
 	"github.com/lockstep/lockstep/e2e/internal/harness"
@@ -26,8 +24,7 @@ import (
 )
 
 const (
-	// paceVariable makes the "paced" optimizer sleep in each step, so that a job can last without using a core.
-	paceVariable = "E2E_PACED"
+	slowly = harness.PaceVariable + "=10ms"
 
 	accessKey = "lockstep-test"
 	// secret is every password and secret key of these tests. No output may hold it.
@@ -57,7 +54,7 @@ var awsVariables = map[string]string{
 	"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
 }
 
-// paced is plain SGD.
+// paced is plain SGD that sleeps in each step, so that a job can last without using a core.
 type paced struct {
 	LR float64 `json:"lr"`
 }
@@ -69,18 +66,13 @@ func (paced) Scalars() []string     { return []string{"unused"} }
 func (paced) Update(c *optim.Chunk) { vec.AddScaled(c.Weights, float32(-c.Rate), c.Gradient) }
 
 func (paced) Advance([]float64, int64) {
-	if os.Getenv(paceVariable) != "" {
-		time.Sleep(10 * time.Millisecond)
-	}
+	pace, _ := time.ParseDuration(os.Getenv(harness.PaceVariable))
+	time.Sleep(pace)
 }
 
-// pacedShell is in a folder where the harness's endless job has the paced optimizer.
 func pacedShell(t *testing.T) harness.Shell {
 	shell := harness.NewShell(t)
-	shell.Dir = t.TempDir()
-	harness.Check(t, os.CopyFS(shell.Dir, fstest.MapFS{"examples/digits.yaml": {Data: fmt.Appendf(nil,
-		"{name: digits, data: {train: {table: %q, label: digit}}, model: {layers: [{dense: 10}]}, optimizer: {name: paced}, batch: 64, checkpoint: {every: 1s}}",
-		must(filepath.Abs(harness.Root+"/examples/data/digits.csv.gz")))}}))
+	shell.Job = append(shell.Job, "--set", "optimizer={name: paced}", "--set", "checkpoint.every=1s")
 	return shell
 }
 
@@ -127,7 +119,7 @@ func (c cluster) serve(i int, variables ...string) *harness.Process {
 
 // worker starts one with an empty cache.
 func (c cluster) worker() *harness.Process {
-	return c.With("LOCKSTEP_CACHE="+c.T.TempDir(), paceVariable+"=1").Coord("worker", "--threads", "1")
+	return c.With("LOCKSTEP_CACHE="+c.T.TempDir(), slowly).Coord("worker", "--threads", "1")
 }
 
 // mistake is a coordinator's variables, and what it must say as it exits 2.

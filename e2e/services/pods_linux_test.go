@@ -100,7 +100,7 @@ type pod struct {
 
 func newNode(t *testing.T, objects []object, token string) (*node, []*pod) {
 	shell := pacedShell(t)
-	n := &node{Machine: shell.With("LOCKSTEP_TOKEN="+token).NewMachine(), secrets: map[string]map[string][]byte{}}
+	n := &node{Machine: shell.With("LOCKSTEP_TOKEN=" + token).NewMachine(), secrets: map[string]map[string][]byte{}}
 	n.Run("ip", "link", "add", "pods", "up", "type", "bridge")
 	n.Run("ip", "address", "add", "198.18.0.1/24", "dev", "pods")
 	for _, secret := range ofKind(objects, "Secret") {
@@ -183,7 +183,7 @@ func (p *pod) mount() {
 
 // exec starts a command in the container.
 func (p *pod) exec(words ...string) *harness.Process {
-	variables := list("HOME=/home/lockstep", "TMPDIR=", "GODEBUG=netdns=go", harness.RoleVariable+"=1", paceVariable+"=1")
+	variables := list("HOME=/home/lockstep", "TMPDIR=", "GODEBUG=netdns=go", harness.RoleVariable+"=1", slowly)
 	for _, source := range p.container.EnvFrom {
 		for name, value := range p.node.secrets[source.SecretRef.Name] {
 			variables = append(variables, name+"="+string(value))
