@@ -46,7 +46,7 @@ export async function follow(query, signal, hear, lose) {
         listen();
         const lines = (rest + read.value).split('\n');
         rest = lines.pop();
-        hear(lines.map(line => JSON.parse(line)));
+        queueMicrotask(() => hear(lines.map(line => JSON.parse(line)))); // so that its errors do not pass for the network's
       }
     } catch (error) {
       if (error.name === 'Error') reason = error.message; // a refusal, and not the network's failure

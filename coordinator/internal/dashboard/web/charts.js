@@ -3,6 +3,14 @@ import {brief, byId, html, nothing, precise, show, whole} from './dom.js';
 const height = 210;
 const variable = name => getComputedStyle(document.documentElement).getPropertyValue(name);
 
+function logTicks(_plot, _axis, least, most) {
+  const decades = Math.log10(most / least), ticks = [];
+  for (let power = Math.floor(Math.log10(least)); power <= Math.min(Math.log10(most), 308); power += Math.max(1, Math.ceil(decades / 7))) {
+    ticks.push(...(decades < 3 ? [1, 2, 5] : [1]).map(digit => digit * 10 ** power));
+  }
+  return ticks.filter(tick => tick >= least && tick <= most);
+}
+
 // A Chart overlays lines: {name, colour, x, y}, with x rising.
 class Chart {
   constructor(node) {
@@ -13,7 +21,8 @@ class Chart {
 
   draw(lines, axis, logarithmic, whyEmpty) {
     lines = lines.filter(line => line.x.length);
-    logarithmic &&= lines.every(line => line.y.every(y => y === null || y > 0));
+    const ys = lines.flatMap(line => line.y).filter(Number.isFinite), least = Math.min(...ys);
+    logarithmic &&= least > 0 && Math.max(...ys) > 4 * least; // a narrower range would have no ticks
     const shape = JSON.stringify([lines.map(line => [line.name, line.colour]), axis, logarithmic, variable('--text')]);
     if (shape !== this.shape) {
       this.plot?.destroy();
@@ -35,7 +44,7 @@ class Chart {
     return {
       width: this.node.clientWidth, height, padding: [8, 14, 0, 0],
       scales: {x: {time: false}, y: logarithmic ? {distr: 3, range: (_, least, most) => [least / 1.1, most * 1.1]} : {}},
-      axes: [{...style, size: 26, space: 70, values: labels(brief)}, {...style, size: 50, values: labels(precise)}],
+      axes: [{...style, size: 26, space: 70, values: labels(brief)}, {...style, size: 50, values: labels(precise), ...logarithmic && {splits: logTicks, filter: (_, ticks) => ticks}}],
       cursor: {y: false, dataIdx: (plot, series, index) => Math.max(0, plot.data[series].findLastIndex((y, i) => i <= index && y !== undefined))},
       hooks: {setSelect: [plot => this.zoomed ||= plot.select.width > 0]},
       series: [
@@ -77,16 +86,12 @@ const loss = new Chart(byId('loss')), evaluation = new Chart(byId('evaluation'))
 let chosenMetric;
 byId('metric').addEventListener('input', event => chosenMetric = event.target.value);
 
-// showCharts overlays jobs: {name, colour, history, row}. The history and the row may be missing.
+// showCharts overlays jobs: {name, colour, history}. The history may be missing.
 export function showCharts(jobs) {
   const axis = byId('axis').value, trouble = jobs.find(job => job.history?.error)?.history.error;
   jobs = jobs.filter(job => job.history?.format);
-  loss.draw(jobs.map(job => {
-    const points = (job.history.curve ?? []).map(point => [point[axis], point.loss]);
-    // A long job's points are minutes apart, so its newest batch stands in for the next.
-    if (axis === 'step' && points.length && job.row?.state === 'running') points.push([job.row.step, job.row.loss]);
-    return line(job, points);
-  }), axis, byId('log-scale').checked, trouble ?? 'No steps yet');
+  loss.draw(jobs.map(job => line(job, (job.history.curve ?? []).map(point => [point[axis], point.loss]))),
+    axis, byId('log-scale').checked, trouble ?? 'No steps yet');
 
   const metrics = [...new Set(jobs.flatMap(job => job.history.metrics ?? []))];
   const metric = metrics.includes(chosenMetric) ? chosenMetric : metrics.find(name => name !== 'loss') ?? metrics[0];

@@ -15,7 +15,7 @@ function jobRow(job, isShown, colour) {
     html('button', {'data-do': 'choose'},
       html('div', {class: 'line'}, html('strong', {class: 'name', title: job.name}, job.name), pill(job.state)),
       meter(job.step / job.steps),
-      html('div', {class: 'quiet'}, facts.filter(Boolean).join(' · ')),
+      html('div', {class: 'quiet'}, facts.filter(Boolean).map(fact => fact.replaceAll(' ', '\u00a0')).join(' · ')),
       job.notes?.map(note => html('div', {class: 'quiet name', title: note}, note))));
 }
 

@@ -24,7 +24,7 @@ const banners = {
 
 // render redraws what depends on the topics that have changed, or everything.
 function render(changed) {
-  const needs = (...prefixes) => !changed || changed.some(topic => prefixes.some(prefix => topic.startsWith(prefix)));
+  const needs = prefix => !changed || changed.some(topic => topic.startsWith(prefix));
   const jobs = topics.get('jobs'), workers = topics.get('workers'), job = topics.get('job');
   const isShown = job?.name === shown;
   show(byId('connection'), connection);
@@ -43,9 +43,9 @@ function render(changed) {
   if (!isShown) return;
   showOverview(job, connection === 'live', refusal);
   showRing(job, topics.get('step'));
-  if (needs('history/')) showTimeline(topics.get(`history/${shown}`));
-  if (needs('history/', 'jobs')) {
-    showCharts([...colours].map(([name, colour]) => ({name, colour, history: topics.get(`history/${name}`), row: jobs.rows.find(row => row.name === name)})));
+  if (needs('history/')) {
+    showTimeline(topics.get(`history/${shown}`));
+    showCharts([...colours].map(([name, colour]) => ({name, colour, history: topics.get(`history/${name}`)})));
   }
 }
 
