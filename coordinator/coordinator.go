@@ -97,6 +97,8 @@ type server struct {
 	address string
 	// term is nil while this coordinator stands by.
 	term atomic.Pointer[term]
+	// checking counts the addresses that are being checked.
+	checking atomic.Int64
 }
 
 // Serve runs a coordinator on l until ctx ends, leading whenever it is elected. It closes l.

@@ -16,8 +16,12 @@ import (
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
 )
 
-// maxQueuedOrders is far more than a live worker ever has unread.
-const maxQueuedOrders = 4096
+const (
+	// maxQueuedOrders is far more than a live worker ever has unread.
+	maxQueuedOrders = 4096
+	// checkTime is what the check of an address may take longer for each other under way, so that a crowd is not blamed for its size.
+	checkTime = 20 * time.Millisecond
+)
 
 // session is the leader's end of one worker's stream.
 type session struct {
@@ -70,7 +74,7 @@ func (s *server) Session(stream pb.Coordinator_SessionServer) error {
 	ctx, end := context.WithCancelCause(t.ctx)
 	defer end(nil)
 	own := &session{id: hello.Member.Id, queued: make(chan struct{}, 1), end: end}
-	if err = s.checkAddress(stream.Context(), hello.Member); err == nil {
+	if err = s.checkAddress(stream.Context(), t, hello.Member); err == nil {
 		err = t.ask(request{event: machine.Joined{Hello: hello}, from: own})
 	}
 	if err != nil {
@@ -114,8 +118,13 @@ func (s *server) Session(stream pb.Coordinator_SessionServer) error {
 }
 
 // checkAddress makes sure that a worker can be reached where it says, before a ring depends on it.
-func (s *server) checkAddress(ctx context.Context, member *pb.MemberRecord) error {
-	ctx, cancel := context.WithTimeout(ctx, s.DeadAfter)
+func (s *server) checkAddress(ctx context.Context, t *term, member *pb.MemberRecord) error {
+	var checked bool
+	if err := t.read(func(m *machine.Machine) error { checked = m.Awaits(member); return nil }); err != nil || checked {
+		return err
+	}
+	defer s.checking.Add(-1)
+	ctx, cancel := context.WithTimeout(ctx, s.DeadAfter+time.Duration(s.checking.Add(1)-1)*checkTime)
 	defer cancel()
 	id, err := rpc.Identify(ctx, s.key, s.Dial, member.Address)
 	if err == nil && id != member.Id {

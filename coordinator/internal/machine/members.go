@@ -77,6 +77,12 @@ func (m *Machine) assign(w *member, j *run) {
 	}
 }
 
+// Awaits reports whether an earlier leader admitted the worker at this address, and it has yet to reconnect.
+func (m *Machine) Awaits(record *pb.MemberRecord) bool {
+	w := m.members[record.Id]
+	return w != nil && w.absent && w.Address == record.Address
+}
+
 // Joined is a worker's Hello on a new stream. Any earlier stream of its id has been closed.
 type Joined struct{ Hello *pb.Hello }
 
