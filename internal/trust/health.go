@@ -26,7 +26,7 @@ const (
 func (p *Port) serveHealth() {
 	server := grpc.NewServer(
 		grpc.ConnectionTimeout(handshakeTimeout), grpc.MaxConcurrentStreams(maxChecks),
-		grpc.MaxRecvMsgSize(maxCheckBytes), grpc.MaxHeaderListSize(maxCheckBytes),
+		grpc.MaxRecvMsgSize(maxCheckBytes), grpc.MaxHeaderListSize(maxCheckBytes), grpc.ReadBufferSize(0), grpc.WriteBufferSize(0),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: maxCheckerTime, MaxConnectionAgeGrace: handshakeTimeout}),
 		grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error {
 			return status.Error(codes.Unauthenticated, "only health checks are served without the cluster's token: use Lockstep's client")

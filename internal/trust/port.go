@@ -35,6 +35,7 @@ type Port struct {
 	checkers *channel
 
 	mu      sync.Mutex
+	crowd   int
 	pending []*net.Conn // oldest first; pointers, because a net.Conn need not be comparable
 }
 
@@ -63,6 +64,13 @@ func (p *Port) Channel(name string) net.Listener {
 		panic(fmt.Sprintf("trust: channel %q was not named to Serve", name))
 	}
 	return c
+}
+
+// Expect makes room for so many more callers at once. Without it, a crowd of honest ones would close each other's handshakes.
+func (p *Port) Expect(crowd int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.crowd = crowd
 }
 
 // Addr returns the listener's address.
@@ -101,7 +109,7 @@ func (p *Port) accept() {
 func (p *Port) addPending(bare *net.Conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.pending) == maxPending {
+	if len(p.pending) >= maxPending+p.crowd {
 		_ = (*p.pending[0]).Close()
 		p.pending = slices.Delete(p.pending, 0, 1)
 	}

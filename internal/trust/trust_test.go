@@ -235,6 +235,19 @@ func TestGarbageAndSilenceHoldUpNobody(t *testing.T) {
 	})
 }
 
+func TestAnExpectedCrowdIsNotTurnedAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		host := memnet.New(0).Host("a")
+		serve(t, key, must(host.Listen(":1"))).Expect(maxPending)
+		first := must(host.Dial(t.Context(), "a:1"))
+		for range 2*maxPending - 1 {
+			must(host.Dial(t.Context(), "a:1"))
+		}
+		synctest.Wait()
+		talk(t, key, func(context.Context, string) (net.Conn, error) { return first, nil }, "a:1", "ring")
+	})
+}
+
 func TestThePortOutlastsAcceptErrorsAndClosedChannels(t *testing.T) {
 	l, failures := loopback(), 0
 	port := serve(t, key, listenerFunc{l, func() (net.Conn, error) {
