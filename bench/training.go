@@ -62,16 +62,21 @@ func (b *bench) torch(job string, processes, threads int) (result ddpResult) {
 	return result
 }
 
+// textArgs gives a job that reads a text some random bytes, as the peer has.
+func (b *bench) textArgs(job string) []string {
+	if !strings.HasPrefix(job, "gpt") {
+		return nil
+	}
+	text := make([]byte, 1<<20)
+	_, _ = rand.Read(text)
+	check(os.WriteFile(b.path("text"), text, 0o644))
+	return []string{"--set=data.train.text=" + b.path("text")}
+}
+
 // train compares 2 workers of 1 thread with PyTorch DDP: speed, peak memory and time to the first step. It calls also in each round.
 // Lockstep's rate includes its first steps, which the peer leaves out as warm-up.
 func (b *bench) train(job string, length int, also func()) (rate, peerRate figures) {
-	args := []string{steps(length)}
-	if strings.HasPrefix(job, "gpt") {
-		text := make([]byte, 1<<20)
-		_, _ = rand.Read(text)
-		check(os.WriteFile(b.path("text"), text, 0o644))
-		args = append(args, "--set=data.train.text="+b.path("text"))
-	}
+	args := append(b.textArgs(job), steps(length))
 	// Neither side is timed while it installs or fills a cache.
 	b.peer("echo 0", new(int))
 	b.start(job, 2, append(args, steps(1))...).finish()

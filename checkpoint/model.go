@@ -34,7 +34,9 @@ func Export(b []byte) ([]byte, error) {
 // an exported model or a safetensors file written by PyTorch. They are views into b.
 func Weights(b []byte) ([]tensor.Tensor, error) {
 	f, err := decode(b)
-	if wrong, ok := errors.AsType[*safetensors.TypeError](err); ok {
+	if wrong, ok := errors.AsType[*safetensors.TypeError](err); ok && wrong.Type == "BOOL" {
+		return nil, fmt.Errorf("tensor %q holds BOOL, which Lockstep keeps as bytes: in PyTorch, save it .to(torch.uint8)", wrong.Name)
+	} else if ok {
 		return nil, fmt.Errorf("tensor %q holds %.16s, but weights must be float32: in PyTorch, save model.float().state_dict()", wrong.Name, wrong.Type)
 	}
 	if errors.Is(err, safetensors.ErrFormat) {

@@ -47,6 +47,10 @@ func Load(path string, sets []string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newFile(root, path, sets)
+}
+
+func newFile(root *node, path string, sets []string) (*File, error) {
 	spellOutNames(root)
 	for _, assignment := range sets {
 		if err := root.set(assignment); err != nil {

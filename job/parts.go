@@ -114,7 +114,8 @@ func (s *Spec) env(dataset *data.Dataset, threads int) model.Env {
 	return model.Env{Schema: dataset.Schema, Seed: s.Seed, Threads: threads, Shards: s.Shards, Batch: s.plan(dataset).BatchRows(0), Data: dataset}
 }
 
-func (s *Spec) buildModel(ctx context.Context, env model.Env) (model.Model, error) {
+func (s *Spec) buildModel(ctx context.Context, env model.Env) (_ model.Model, err error) {
+	defer option.Recover(&err, "model", s.ModelName())
 	options, err := model.Decode(s.Model)
 	if err != nil {
 		return nil, err

@@ -141,7 +141,7 @@ func (c *child) run(cmd *exec.Cmd, started chan<- error) {
 			c.stopped.Store(isStop(status))
 			continue
 		case status.Signal() == syscall.SIGSEGV, status.Signal() == syscall.SIGBUS:
-			c.end(fmt.Sprintf("crashed (%s), as it does if a pass writes to a parameter, which only the optimizer may do", status.Signal()))
+			c.end(fmt.Sprintf("crashed (%s); one cause is a pass that writes to a parameter, which only the optimizer may do", status.Signal()))
 		default:
 			c.end(fmt.Sprintf("was ended by a signal (%s)", status.Signal()))
 		}
@@ -234,6 +234,7 @@ func (c *child) mourn() error {
 	words, _ := io.ReadAll(io.LimitReader(c.replies, maxLastWords))
 	_, _ = io.Copy(io.Discard, c.replies)
 	<-c.ended
-	c.lost = fmt.Errorf("%s: %w: Python %s%s", c.file, model.ErrLost, c.fate, strings.TrimRight("\n"+string(words), "\n"))
+	users, _, _ := strings.Cut(string(words), `  File "<stdin>"`) // the outer frames are child.py's
+	c.lost = fmt.Errorf("%s: %w: Python %s%s", c.file, model.ErrLost, c.fate, strings.TrimRight("\n"+users, "\n"))
 	return c.lost
 }

@@ -82,11 +82,16 @@ def seed_all(seed: int) -> None:
         sys.modules["numpy"].random.seed(seed % 2**32)
 
 
-def run_file(job: dict[str, Any]) -> tuple[types.ModuleType, list[Any]]:
-    """Returns the job's file as a module, and its datasets for training and evaluation."""
-    torch.set_num_threads(job["threads"])
+def fix_settings(threads: int) -> None:
+    torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
     torch.set_deterministic_debug_mode("error")
+    torch.backends.cudnn.benchmark = False
+
+
+def run_file(job: dict[str, Any]) -> tuple[types.ModuleType, list[Any]]:
+    """Returns the job's file as a module, and its datasets for training and evaluation."""
+    fix_settings(job["threads"])
     seed_all(job["seed"])
     name, source = job["file"], job["source"]
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
@@ -158,7 +163,9 @@ class Runner:
         self.job, self.slots = job, dict[int, dict[str, Any]]()
         file, self.sets = run_file(job)
         self.device = torch.device("cuda" if job["device"] == "cuda" and torch.cuda.is_available() else "cpu")
-        if self.device.type != job["device"] and not job["any_device"]:
+        if self.device.type == "cuda":
+            torch.cuda.init()
+        elif job["device"] == "cuda" and not job["any_device"]:
             raise Refusal("the job has device: cuda, but this PyTorch sees no GPU")
         seed_all(job["seed"])
         self.module, self.loss = file.build(**job["args"]), getattr(file, "loss", default_loss)
@@ -167,6 +174,7 @@ class Runner:
         if not self.module.training:
             self.module.train()
         self.modes = [(part, part.training) for part in self.module.to(self.device).modules()]
+        fix_settings(job["threads"])  # a ported script may have its own
         torch.utils.deterministic.fill_uninitialized_memory = False
         description = self.sort_tensors() | self.try_out()
         description["layout"] = self.lay_out(description["outputs"])
@@ -201,6 +209,8 @@ class Runner:
                 raise Refusal(f"{name} is {tensor.dtype}, and parameters must be float32: use torch.autocast in forward instead")
             else:
                 self.parameters.append(tensor)
+        if any(p.requires_grad and id(p) not in names for p in self.module.parameters()):
+            raise Refusal("a parameter is missing from the state_dict, so it could be neither trained nor saved")
         if not self.parameters:
             raise Refusal("the module has no parameter that requires a gradient")
         parameters = [{"name": names[id(p)], "type": "F32", "shape": p.shape} for p in self.parameters]
