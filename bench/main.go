@@ -32,6 +32,8 @@ var benchmarks = map[string]struct {
 	"gpt":        {3, training("gpt", 50)},
 	"allreduce":  {3, (*bench).allreduce},
 	"others":     {3, (*bench).others},
+	"torch":      {3, (*bench).torchJobs},
+	"torch-kill": {7, (*bench).torchKill},
 	"commands":   {1, (*bench).commands},
 	"scaling":    {5, (*bench).scaling},
 	"kill":       {11, (*bench).kill},
@@ -39,6 +41,9 @@ var benchmarks = map[string]struct {
 	"join":       {11, (*bench).join},
 	"churn":      {11, (*bench).churn},
 	"checkpoint": {5, (*bench).checkpoint},
+	"preempt":    {11, (*bench).preempt},
+	"crowd":      {21, crowd(1000, 100)},
+	"crowd-max":  {21, crowd(4096, 1000)},
 	"chaos":      {50, (*bench).chaos},
 	"soak":       {20, (*bench).soak},
 }
