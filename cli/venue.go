@@ -20,7 +20,7 @@ type venue struct {
 	local local.Config
 	// cluster also reaches a run on this machine, while it lasts.
 	cluster clusterFlags
-	// left names the job that is still on the cluster. It stays until the next is submitted, whose data may be the same.
+	// left names the job that is still on the cluster. It stays until the next has run, whose data may be the same.
 	left string
 }
 
@@ -68,18 +68,18 @@ func (v *venue) trainOnCluster(ctx context.Context, spec *job.Spec, cache *data.
 	if err != nil {
 		return nil, err
 	}
-	_, err = cluster.Submit(ctx, client.Submission{Spec: spec, Cache: cache, Fresh: true})
+	var result *pb.Result
+	if _, err = cluster.Submit(ctx, client.Submission{Spec: spec, Cache: cache, Fresh: true}); err == nil {
+		result, err = cluster.Watch(ctx, spec.Name, see)
+	}
+	// A job that nobody follows would hold its workers. Even an interrupted Submit may have started one.
+	if ctx.Err() != nil {
+		_, _ = cluster.Cancel(context.WithoutCancel(ctx), spec.Name) // tidy reports a failure
+	}
 	if v.left != spec.Name {
 		v.tidy(ctx)
 	}
-	v.left = spec.Name // even an interrupted Submit may have started it
-	var result *pb.Result
-	if err == nil {
-		result, err = cluster.Watch(ctx, spec.Name, see)
-	}
-	if ctx.Err() != nil {
-		_, _ = cluster.Cancel(context.WithoutCancel(ctx), spec.Name) // frees its workers for the next; tidy reports a failure
-	}
+	v.left = spec.Name
 	return result, err
 }
 

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/lockstep/lockstep/checkpoint"
+	"github.com/lockstep/lockstep/coordinator/internal/machine"
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/rpc"
 	"github.com/lockstep/lockstep/internal/trust"
@@ -114,6 +115,7 @@ func Serve(ctx context.Context, l net.Listener, config Config) error {
 		return err
 	}
 	defer func() { _ = port.Close() }()
+	port.Expect(machine.MaxMembers)
 
 	s := &server{Config: config, key: key, port: port, address: l.Addr().String()}
 	service := grpc.NewServer(

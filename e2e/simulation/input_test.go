@@ -85,27 +85,40 @@ func TestSubmittedJobCannotNameAFileOfTheCluster(t *testing.T) {
 func TestSlowOrVanishedWatcherHoldsNothingUp(t *testing.T) {
 	scenario(t, 1, 2, func(c *cluster) {
 		j := c.submit("steps=60", "checkpoint.every=2")
-		var seen atomic.Int64
+		// This one waits, for a reason so long that a few dozen events fill a connection.
+		spec := c.seal("name=wordy")
+		spec.Optimizer["name"] = strings.Repeat("x", 100<<10)
+		wordy := c.submitAs(client.Submission{Spec: spec})
+		var events atomic.Int64
 		watch := func(name string, reads bool) *memnet.Host {
 			host := c.network.Host(name)
 			watcher, err := client.New(client.Config{Addresses: c.coordinators, Token: token, Dial: host.Dial})
 			c.must(err)
-			before := seen.Load()
+			before := events.Load()
 			c.running.Go(func() {
-				_, _ = watcher.Watch(c.ctx, j.name, func(*pb.Event) {
-					if seen.Add(1); !reads {
+				_, _ = watcher.Watch(c.ctx, wordy.name, func(*pb.Event) {
+					if events.Add(1); !reads {
 						<-c.ctx.Done()
 					}
 				})
 			})
-			c.within(time.Second, name+" to see an event", func() bool { return seen.Load() > before })
+			c.within(time.Second, name+" to see an event", func() bool { return events.Load() > before })
 			return host
 		}
 		began := time.Now()
 		watch("stuck", false)
 		frozen := watch("frozen", true)
 		defer frozen.Kill()
-		faults := []*memnet.Fault{frozen.Freeze(), watch("dead", true).Kill()}
+		dead := watch("dead", true)
+		faults := []*memnet.Fault{frozen.Freeze(), dead.Kill()}
+		const rounds = rpc.Window/(100<<10) + 5
+		for range rounds {
+			_, err := c.client.Pause(c.ctx, wordy.name)
+			c.must(err)
+			_, err = c.client.Resume(c.ctx, wordy.name)
+			c.must(err)
+		}
+		c.within(time.Second, "a sound watcher to see it all", func() bool { return len(seen(wordy, (*pb.Event).GetWaiting)) > 2*rounds })
 		j.finishInOneRing()
 		took, undisturbed := time.Since(began), 60*2*c.shardTime
 		c.require(faults[0].Struck() && faults[1].Struck() && len(j.checkpoints()) == 30 && took < undisturbed+time.Second, "%d checkpoints took %s", len(j.checkpoints()), took)

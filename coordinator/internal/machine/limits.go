@@ -9,7 +9,8 @@ import (
 
 // The limits of a cluster, which docs/sharing.md states.
 const (
-	maxMembers = 4096
+	// MaxMembers bounds what one leader keeps in memory and in etcd.
+	MaxMembers = 4096
 	// maxMemberBytes bounds what a worker says of itself.
 	maxMemberBytes = 16 << 10
 	// maxJobs includes those that have ended, and maxUnfinished is the others.

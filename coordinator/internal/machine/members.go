@@ -151,8 +151,8 @@ func (m *Machine) admit(hello *pb.Hello) error {
 		return refuse("the worker has no id")
 	case proto.Size(hello.Member) > maxMemberBytes:
 		return refuse("the worker's names, optimizers and models take more than %d bytes: register fewer", maxMemberBytes)
-	case len(m.members) >= maxMembers && m.members[hello.Member.Id] == nil:
-		return status.Errorf(codes.ResourceExhausted, "the cluster is at its limit of %d workers", maxMembers)
+	case len(m.members) >= MaxMembers && m.members[hello.Member.Id] == nil:
+		return status.Errorf(codes.ResourceExhausted, "the cluster is at its limit of %d workers", MaxMembers)
 	}
 	return nil
 }
