@@ -34,8 +34,14 @@ func newControlPlane(t *testing.T) controlPlane {
 		"--service-account-issuer", "https://"+address, "--service-account-key-file", id.cert, "--service-account-signing-key-file", id.key,
 		"--service-cluster-ip-range", "198.19.0.0/24")
 	server.Logs("Serving securely", 1)
+	// The controller manager gives up on a server that is not ready within 10 s.
+	harness.Eventually(t, "the API server", func() bool {
+		status, err := shell.Start("kubectl", "--kubeconfig", config, "get", "--raw", "/readyz").Wait(t.Context())
+		return status == 0 && err == nil
+	})
 	shell.Start("kube-controller-manager", "--kubeconfig", config, "--secure-port", "0", "--leader-elect=false",
-		"--controllers", "serviceaccount-controller,deployment-controller,replicaset-controller,statefulset-controller").Logs("Starting stateful set controller", 1)
+		"--controllers", "serviceaccount-controller,deployment-controller,replicaset-controller,statefulset-controller").
+		Logs("Starting stateful set controller", 1)
 	return controlPlane{config}
 }
 
