@@ -140,9 +140,9 @@ def scores_classes(outputs: Any, labels: Any) -> bool:
 class Buffer:
     """An entry of the state_dict that no optimizer updates: a buffer, or a frozen parameter."""
 
-    def __init__(self, module: nn.Module, name: str, tensor: Tensor) -> None:
+    def __init__(self, parts: dict[str, nn.Module], name: str, tensor: Tensor) -> None:
         path, _, self.key = name.rpartition(".")
-        self.name, self.owner, self.tensor = name, module.get_submodule(path), tensor
+        self.name, self.owner, self.tensor = name, parts[path], tensor
         self.initial, self.version, self.offset = tensor.detach().clone(), tensor._version, 0
         self.merge = NORM_BUFFERS.get(self.key, "") if self.owner.training else ""
         if tensor.dtype not in STORED_AS or tensor.isnan().any():
@@ -191,6 +191,7 @@ class Runner:
         """Divides the state_dict into parameters, buffers and second names."""
         own: dict[str, Any] = dict(self.module.named_parameters(remove_duplicate=False))
         own.update(self.module.named_buffers(remove_duplicate=False))
+        parts = dict(self.module.named_modules(remove_duplicate=False))
         names: dict[int, str] = {}
         places: dict[int, str] = {}
         aliases, self.parameters, self.buffers = {}, list[Tensor](), list[Buffer]()
@@ -204,7 +205,7 @@ class Runner:
             elif tensor.numel() and places.setdefault(tensor.data_ptr(), name) != name:
                 raise Refusal(f"{name} shares memory with {places[tensor.data_ptr()]}: tie them as a.weight = b.weight")
             elif not (isinstance(tensor, nn.Parameter) and tensor.requires_grad and tensor.numel()):
-                self.buffers.append(Buffer(self.module, name, tensor))
+                self.buffers.append(Buffer(parts, name, tensor))
             elif tensor.dtype != torch.float32:
                 raise Refusal(f"{name} is {tensor.dtype}, and parameters must be float32: use torch.autocast in forward instead")
             else:
