@@ -19,20 +19,20 @@ import (
 	"github.com/lockstep/lockstep/tensor"
 )
 
-// An extra reports as often as a real worker does, and checkpoints every 30 s.
+// With steps of 200 ms, an extra reports as often as a real worker can, and checkpoints every 30 s.
 const (
-	extraStep            = 200 * time.Millisecond
 	extraCheckpointSteps = 150
 	extraCheckpointBytes = 64 << 10
 )
 
 // extras are workers that say to a coordinator all that real ones do, and train nothing.
 type extras struct {
-	ctx     context.Context
-	key     *trust.Key
-	cluster *rpc.Cluster
-	probe   string
-	running sync.WaitGroup
+	ctx      context.Context
+	key      *trust.Key
+	cluster  *rpc.Cluster
+	probe    string
+	stepTime time.Duration
+	running  sync.WaitGroup
 
 	// connected counts those that have a session, dropped the sessions that ended unasked, and refused the hellos that failed.
 	connected, dropped, refused atomic.Int64
@@ -115,7 +115,7 @@ func (e *extra) serve(ctx context.Context, leader *rpc.Leader) {
 			orders <- order
 		}
 	}()
-	heartbeats, steps := time.Tick(deadAfter/rpc.Heartbeats), time.Tick(extraStep)
+	heartbeats, steps := time.Tick(deadAfter/rpc.Heartbeats), time.Tick(e.stepTime)
 	for obeyed := int64(0); ; {
 		select {
 		case order, open := <-orders:
@@ -156,6 +156,11 @@ func (e *extra) obey(order *pb.Order) []*pb.Standing {
 	case *pb.Order_Form:
 		e.formed.Store(time.Now().UnixNano())
 		e.ring, e.step = order.Form.Ring, order.Form.Ring.Step
+		if e.ring.StopAt != nil { // it is only to checkpoint
+			ended := at(pb.Standing_HALTED)
+			ended.Holding, ended.Cause = e.replica(e.step), &pb.Standing_Ending{Ending: &pb.Ending{}}
+			return []*pb.Standing{ended}
+		}
 		return []*pb.Standing{at(pb.Standing_HEALING), at(pb.Standing_TRAINING)}
 	case *pb.Order_Halt:
 		if e.standing.Stage == pb.Standing_TRAINING {
@@ -164,7 +169,7 @@ func (e *extra) obey(order *pb.Order) []*pb.Standing {
 			return []*pb.Standing{halted}
 		}
 	case *pb.Order_Agreed:
-		file := rpc.CheckpointFile(e.job, e.replica(order.Agreed.Step), false)
+		file := rpc.CheckpointFile(e.job, e.replica(order.Agreed.Step), e.standing.GetEnding() != nil)
 		e.running.Go(func() {
 			_ = e.cluster.Call(e.ctx, 0, func(leader *rpc.Leader) error {
 				return leader.Put(e.ctx, file, bytes.NewReader(make([]byte, extraCheckpointBytes)))
@@ -180,7 +185,7 @@ func (e *extra) replica(step int64) *pb.Replica {
 
 func (e *extra) train(send func(*pb.Report)) {
 	e.step++
-	seconds := float64(e.step-e.ring.Step) * extraStep.Seconds()
+	seconds := float64(e.step-e.ring.Step) * e.stepTime.Seconds()
 	progress := &pb.Progress{Generation: e.ring.Generation, Step: e.step, Loss: 1, Samples: e.step, StartSamples: e.ring.Step, Seconds: seconds, BusySeconds: seconds}
 	if e.ring.Workers[0].Id == e.id {
 		progress.Curve = []*pb.Point{{Step: e.step, Samples: e.step, Loss: 1, Seconds: seconds}}

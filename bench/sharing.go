@@ -156,7 +156,8 @@ func crowd(workers, jobs int) func(*bench) {
 		}
 
 		ctx, stop := context.WithCancel(b.ctx)
-		all := &extras{ctx: ctx, probe: train.Probe()}
+		// A larger crowd has longer steps, or its reports would take all of the machine that it shares with the coordinator.
+		all := &extras{ctx: ctx, probe: train.Probe(), stepTime: time.Duration(workers) * 200 * time.Microsecond}
 		defer all.running.Wait()
 		defer stop()
 		var err error
@@ -175,7 +176,7 @@ func crowd(workers, jobs int) func(*bench) {
 		allTrain := func() bool {
 			return !slices.ContainsFunc(c.status().Jobs, func(j *pb.JobStatus) bool { return !trainsOn(each)(j) })
 		}
-		figures{c.until("every ring", 200*time.Millisecond, allTrain).Seconds()}.print(fmt.Sprintf("%d workers joining, until %d jobs train", workers, jobs), "s")
+		figures{c.until("every ring", all.stepTime, allTrain).Seconds()}.print(fmt.Sprintf("%d workers joining, until %d jobs train", workers, jobs), "s")
 
 		const steady = 10 * time.Second
 		before := processorTime(c.coordinator.Pid)

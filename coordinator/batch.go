@@ -77,6 +77,7 @@ func (t *term) decideBatch(first request) {
 	for range len(t.requests) {
 		b.take(<-t.requests)
 	}
+	_ = b.add(t.machine.Apply(machine.CaughtUp{}))
 	if err := b.commit(); err != nil {
 		t.unsure = true
 		t.end(fmt.Errorf("writing to etcd: %w", err))
@@ -92,7 +93,7 @@ func (b *batch) take(r request) {
 	if _, joins := r.event.(machine.Joined); joins {
 		refusal = b.join(r.from, r.event)
 	} else if r.from == nil || b.sessions[r.from.id] == r.from { // not since evicted
-		refusal = b.add(r.event)
+		refusal = b.add(b.machine.Note(r.event))
 	}
 	if r.reply != nil {
 		b.then = append(b.then, func() { r.reply <- refusal })
@@ -102,19 +103,18 @@ func (b *batch) take(r request) {
 // join admits a worker, in place of its earlier stream if the end of that went unnoticed.
 func (b *batch) join(s *session, hello machine.Event) error {
 	if b.sessions[s.id] != nil {
-		_ = b.add(machine.StreamClosed{Member: s.id})
+		_ = b.add(b.machine.Note(machine.StreamClosed{Member: s.id}))
 	}
 	b.sessions[s.id] = s
-	refusal := b.add(hello)
+	refusal := b.add(b.machine.Note(hello))
 	if refusal != nil {
 		delete(b.sessions, s.id)
 	}
 	return refusal
 }
 
-// add applies an event. Its orders are for the sessions of this moment, whatever the batch does next.
-func (b *batch) add(ev machine.Event) error {
-	effects, refusal := b.machine.Apply(ev)
+// add takes an event's effects, and passes on its refusal. The orders are for the sessions of this moment, whatever the batch does next.
+func (b *batch) add(effects machine.Effects, refusal error) error {
 	maps.Copy(b.writes, effects.Writes)
 	for _, o := range effects.Orders {
 		if s := b.sessions[o.To]; s != nil {

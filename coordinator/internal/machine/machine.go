@@ -88,9 +88,24 @@ type Machine struct {
 func (m *Machine) Apply(ev Event) (Effects, error) {
 	err := ev.apply(m)
 	m.settle()
-	effects := m.effects
-	m.effects = Effects{}
-	return effects, err
+	return m.takeEffects(), err
+}
+
+// Note is Apply, but leaves the moves of members and rings to the next Apply, which
+// must come before the machine is read. So a crowd that comes or goes is dealt with once.
+func (m *Machine) Note(ev Event) (Effects, error) {
+	err := ev.apply(m)
+	return m.takeEffects(), err
+}
+
+// CaughtUp means that there is nothing more to note.
+type CaughtUp struct{}
+
+func (CaughtUp) apply(*Machine) error { return nil }
+
+func (m *Machine) takeEffects() (effects Effects) {
+	effects, m.effects = m.effects, Effects{}
+	return effects
 }
 
 func (m *Machine) settle() {

@@ -198,7 +198,7 @@ func (m *Machine) stands(w *member) {
 	j := w.job
 	m.touch(j)
 	switch {
-	case j == nil:
+	case j == nil, !j.active():
 	case w.in(pb.Standing_UNFIT):
 		m.disqualify(j, w, w.standing.GetError())
 	case !m.matchProbe(j, w.standing.Probe):
@@ -213,7 +213,7 @@ func (m *Machine) stands(w *member) {
 
 // matchProbe reports whether a worker's outside arithmetic is the job's, which the first to report one decides.
 func (m *Machine) matchProbe(j *run, probe string) bool {
-	if j.Probe == "" && probe != "" && j.active() {
+	if j.Probe == "" && probe != "" {
 		j.Probe = probe
 		m.saveJob(j)
 	}
