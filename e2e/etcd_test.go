@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -158,5 +159,66 @@ func TestARingOutlastsEtcdLosingItsQuorum(t *testing.T) {
 
 	outage(r.workers[2].End)
 	r.watch.Trains(2)
+	r.Finish()
+}
+
+// etcdLeader waits for the nodes to have one, and returns its index and their term.
+func (r *redundant) etcdLeader() (leader int, term uint64) {
+	r.T.Helper()
+	harness.Eventually(r.T, "a leader of etcd", func() bool {
+		leader = slices.IndexFunc(r.client.Endpoints(), func(node string) bool {
+			status, err := r.client.Status(r.T.Context(), node)
+			if err == nil {
+				term = status.RaftTerm
+			}
+			return err == nil && status.Leader == status.Header.MemberId
+		})
+		return leader >= 0
+	})
+	return leader, term
+}
+
+func TestAnEtcdThatStallsAndKeepsElectingEvictsNoWorker(t *testing.T) {
+	r := newRedundant(t)
+	// unseat freezes etcd's leader until the others have elected one.
+	unseat := func() {
+		leader, term := r.etcdLeader()
+		r.etcd[leader].Send(syscall.SIGSTOP)
+		harness.Eventually(t, "an election in etcd", func() bool {
+			status, err := r.client.Status(t.Context(), r.client.Endpoints()[(leader+1)%3])
+			return err == nil && status.RaftTerm > term && status.Leader != 0
+		})
+		r.etcd[leader].Send(syscall.SIGCONT)
+	}
+	// A client's own 10 s may not outlast a lease that ends late.
+	settle := func() {
+		harness.Eventually(t, "a leader", func() bool {
+			status, err := r.start("coord", "status").Wait(t.Context())
+			return err == nil && status == 0
+		})
+		r.wantAdopted()
+	}
+	lapses := func() int {
+		return strings.Count(r.coordinators[0].Stderr()+r.coordinators[1].Stderr(), "will campaign again")
+	}
+	unseat()
+
+	// Every node stalls for longer than a lease, and so than a worker may be silent.
+	before := lapses()
+	for _, node := range r.etcd {
+		node.Send(syscall.SIGSTOP)
+	}
+	harness.Eventually(t, "a lease to lapse", func() bool { return lapses() > before })
+	for _, node := range r.etcd {
+		node.Send(syscall.SIGCONT)
+	}
+	settle()
+
+	// Each election renews every lease, so that of a dead coordinator ends late.
+	oldest, err := r.client.Get(t.Context(), "/lockstep/leader/", clientv3.WithFirstCreate()...)
+	harness.Check(t, err)
+	r.coordinators[slices.Index(r.addresses, string(oldest.Kvs[0].Value))].End()
+	unseat()
+	settle()
 	r.Finish()
 }
