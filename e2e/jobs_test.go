@@ -64,20 +64,21 @@ func TestFiveJobsShareSixWorkersThroughFaultsAndAFailover(t *testing.T) {
 		victim := allTrain()[rand.N(6)]
 		time.Sleep(rand.N(300 * time.Millisecond))
 		t.Log(fault, victim.ID)
-		switch w := workers[victim.PID]; fault {
-		case "freeze":
-			w.Send(syscall.SIGSTOP)
-			leader.Logs("it was silent", 1)
-			w.Send(syscall.SIGCONT)
-			w.Logs("\tjoined", 2)
-		case "failover": // and a death that no leader sees
+		if fault == "failover" { // and a death that no leader sees
 			leader.End()
 			leader = standby
-			fallthrough
-		default:
+		}
+		w, gone := workers[victim.PID], fmt.Sprintf(`worker gone	{"worker": %q`, victim.ID)
+		evictions, joins := strings.Count(leader.Stderr(), gone), strings.Count(w.Stderr(), "\tjoined")
+		if fault == "freeze" {
+			w.Send(syscall.SIGSTOP)
+			leader.Logs(gone, evictions+1)
+			w.Send(syscall.SIGCONT)
+			w.Logs("\tjoined", joins+1)
+		} else {
 			w.End()
 			delete(workers, victim.PID)
-			leader.Logs(fmt.Sprintf(`worker gone	{"worker": %q`, victim.ID), 1)
+			leader.Logs(gone, evictions+1)
 			hire()
 		}
 	}
