@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/tensor/random"
@@ -56,6 +57,9 @@ func NewLayout(prefix string, declared []Parameter) (*Layout, error) {
 		}
 		if p.Name == "" {
 			return nil, errors.New("declares a parameter with no name: give it one")
+		}
+		if prefix+p.Name == "__metadata__" || !utf8.ValidString(p.Name) {
+			return nil, fmt.Errorf("declares the parameter %q, a name that a safetensors file cannot hold: give it another", p.Name)
 		}
 		length := 1
 		for _, d := range p.Shape {
