@@ -1,6 +1,9 @@
 package model
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/tensor/random"
@@ -63,21 +66,32 @@ func (s *Shard) Features(row int) []float32 {
 // Code returns a row's category in one of the Schema's Columns, counting
 // from 1. It is 0 for a missing cell, or a category that training never saw.
 func (s *Shard) Code(row, column int) int {
+	if columns := s.of.Schema.Columns; column < 0 || column >= len(columns) || columns[column].Kind != data.Category {
+		panic(fmt.Sprintf("Code is for a table's column of categories, and column %d is not one: list it under `categorical`, or use Features", column))
+	}
 	s.set.Codes(s.codes, s.rows[row:row+1], column)
 	return int(s.codes[0])
 }
 
 // Class returns a row's class or, for data.NextToken, the token that follows its last.
 func (s *Shard) Class(row int) int {
+	s.needs("Class", data.Classification, data.NextToken)
 	s.set.Classes(s.codes, s.rows[row:row+1])
 	return int(s.codes[len(s.codes)-1])
 }
 
 // Targets returns a row's labels for data.Regression, scaled to mean 0 and deviation 1.
 func (s *Shard) Targets(row int) []float32 {
+	s.needs("Targets", data.Regression)
 	s.targets = raw.Reuse(s.targets, s.of.Schema.Targets)
 	s.set.Targets(s.targets, s.rows[row:row+1])
 	return s.targets
+}
+
+func (s *Shard) needs(method string, tasks ...data.Task) {
+	if task := s.of.Schema.Task; !slices.Contains(tasks, task) {
+		panic(fmt.Sprintf("%s is for a model whose Task is %s, and not %s", method, tasks[0], task))
+	}
 }
 
 // Random returns numbers that depend on the seed, the step and the row's place in the data,
