@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/internal/option"
@@ -134,7 +135,9 @@ func (m *simpleModel) compute(s *Shard) (loss Loss, err error) {
 	if loss, err = m.simple.Compute(s); err != nil {
 		return Loss{}, fmt.Errorf("the model %q: %w", m.name, err)
 	}
-	if !(loss.Weight > 0 && loss.Weight <= math.MaxFloat64) && loss != (Loss{}) {
+	// Rows may all weigh nothing, but then they have no gradient either.
+	weightless := loss == Loss{} && (!s.training || !slices.ContainsFunc(s.gradient, func(g float32) bool { return g != 0 }))
+	if !(loss.Weight > 0 && loss.Weight <= math.MaxFloat64) && !weightless {
 		return Loss{}, fmt.Errorf("the model %q gave %d rows the weight %v: set Loss.Weight to what the loss is to be divided by, such as the number of rows", m.name, s.Rows(), loss.Weight)
 	}
 	return loss, nil

@@ -67,6 +67,7 @@ func TestAModelsMistakesAreNamed(t *testing.T) {
 		{[]model.Parameter{{Name: "caf\xe9"}}, nil, "a safetensors file cannot hold"},
 		{oneWeight, func(s *model.Shard) (_ model.Loss, _ error) { s.Code(0, 0); return }, "list it under `categorical`"},
 		{oneWeight, func(s *model.Shard) (_ model.Loss, _ error) { s.Class(0); return }, "Task is classification, and not regression"},
+		{oneWeight, func(s *model.Shard) (_ model.Loss, _ error) { s.Gradient("w")[0]++; return }, "gave 2 rows the weight 0"},
 		{oneWeight, returns(model.Loss{}, errors.New("no such user")), `the model "scripted": no such user`},
 		{oneWeight, returns(model.Loss{Sum: 1}, nil), "gave 2 rows the weight 0"},
 		{oneWeight, returns(model.Loss{Weight: 1}, nil), "predicted nothing"},
