@@ -121,3 +121,31 @@ func TestRegisteringTwicePanics(t *testing.T) {
 	}()
 	samples().Register("sample", sample{})
 }
+
+type (
+	onPointer struct{}
+	numbered  struct{}
+	unchecked struct{}
+)
+
+func (*onPointer) Version() string { return "1" }
+func (numbered) Version() int      { return 1 }
+func (unchecked) Validate() bool   { return false }
+
+func TestAnOptionalMethodThatWouldBeOverlookedPanics(t *testing.T) {
+	samples().Register("right", &onPointer{})
+	for defaults, want := range map[any]string{
+		onPointer{}: "func (option.onPointer) Version() string",
+		numbered{}:  "func (option.numbered) Version() string",
+		unchecked{}: "Validate() error",
+	} {
+		func() {
+			defer func() {
+				if got, _ := recover().(string); !strings.Contains(got, want) {
+					t.Errorf("got %q, want %q", got, want)
+				}
+			}()
+			samples().Register("wrong", defaults)
+		}()
+	}
+}

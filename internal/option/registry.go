@@ -36,7 +36,29 @@ func (r *Registry[T]) Register(name string, defaults T) {
 	if reflect.Indirect(reflect.ValueOf(defaults)).Kind() != reflect.Struct {
 		panic(fmt.Sprintf("the defaults of the %s %q must be a struct, not %T", r.kind, name, defaults))
 	}
+	if method := overlooked(defaults); method != "" {
+		panic(fmt.Sprintf("the %s %q has a method that would never be called: declare it as `func (%T) %s`", r.kind, name, defaults, method))
+	}
 	r.entries[name] = defaults
+}
+
+// overlooked returns an optional method that an entry has only by name: with another signature, or on its
+// pointer. The compiler cannot object, and a Version that is passed over would let other arithmetic into a job.
+func overlooked(entry any) string {
+	pointer := reflect.New(reflect.Indirect(reflect.ValueOf(entry)).Type())
+	_, versioned := entry.(interface{ Version() string })
+	_, random := entry.(interface{ IsRandom() bool })
+	_, checked := pointer.Interface().(interface{ Validate() error })
+	// With a name that is not constant, the linker would have to keep every method of the program.
+	switch {
+	case !versioned && pointer.MethodByName("Version").IsValid():
+		return "Version() string"
+	case !random && pointer.MethodByName("IsRandom").IsValid():
+		return "IsRandom() bool"
+	case !checked && pointer.MethodByName("Validate").IsValid():
+		return "Validate() error"
+	}
+	return ""
 }
 
 // Names returns the registered names in order.
