@@ -15,7 +15,6 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 )
 
 const (
@@ -50,6 +49,9 @@ func Embed(dir string, log *zap.Logger) (ledger *Ledger, err error) {
 			err = damaged(cause)
 		}
 	}()
+	if err := checkRoom(dir); err != nil {
+		return nil, fmt.Errorf("the embedded etcd cannot start (%w): it needs to write in %s, and %d MiB of room on its disk", err, dir, roomToStart>>20)
+	}
 	if err := readThrough(datadir.ToBackendFileName(dir)); err != nil {
 		return nil, damaged(err)
 	}
@@ -61,7 +63,8 @@ func Embed(dir string, log *zap.Logger) (ledger *Ledger, err error) {
 	config.TickMs, config.ElectionMs = 5, 25
 	config.SnapshotCount, config.SnapshotCatchUpEntries = keptHistory, keptHistory
 	config.MaxWalFiles = 2
-	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log.Named("etcd").WithOptions(zap.IncreaseLevel(zap.DPanicLevel), zap.WithFatalHook(zapcore.WriteThenPanic)))
+	fatal := &fatality{dir: dir}
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log.Named("etcd").WithOptions(zap.IncreaseLevel(zap.DPanicLevel), zap.WithFatalHook(fatal), zap.WithPanicHook(fatal)))
 	etcd, err := embed.StartEtcd(config)
 	if err != nil {
 		return nil, damaged(err)
@@ -72,8 +75,10 @@ func Embed(dir string, log *zap.Logger) (ledger *Ledger, err error) {
 		etcd.Close()
 		return nil, damaged(errors.New("it is not ready after a minute"))
 	}
+	fatal.started.Store(true)
 	ctx, stop := context.WithCancel(context.Background())
 	ledger = &Ledger{client: v3client.New(etcd.Server), server: &server{etcd: etcd, stop: stop}}
+	ledger.server.reserve()
 	go ledger.compact(ctx)
 	return ledger, nil
 }
@@ -109,6 +114,7 @@ func (l *Ledger) compact(ctx context.Context) {
 		case <-ticker.C:
 			// It fails when nothing was written since the last one.
 			_, _ = l.client.Compact(ctx, max(1, l.server.etcd.Server.KV().Rev()-keptHistory))
+			l.server.reserve()
 		}
 	}
 }

@@ -1,6 +1,6 @@
 //go:build hosts && linux
 
-// Package hosts tests what only happens between machines, on network namespaces that it makes.
+// Package hosts tests what only happens between machines, on network namespaces and disks that it makes.
 // It needs root, iproute2 and nftables.
 package hosts
 
