@@ -160,6 +160,9 @@ func TestTheButtonsAndARestart(t *testing.T) {
 	watch.Exits(1, "cancelled")
 	p.click("[data-job=earlier] [data-do=choose]")
 	p.says("#overview", "earlier", "done", "digest")
+	p.says("#loss", "digits")
+	c.Coord("delete", "digits").Exits(0)
+	p.until("!document.querySelector('#loss').innerText.includes('digits')")
 }
 
 func TestItAsksForTheKeyAndShowsUsersTextAsText(t *testing.T) {

@@ -100,6 +100,8 @@ func (v *viewer) gather(ctx context.Context) {
 		for _, job := range v.curves {
 			if view.job(job) != nil {
 				v.offerHistory(ctx, job)
+			} else {
+				v.offer("history/"+job, func() []byte { return encode(nil) }) // it may have been deleted
 			}
 		}
 	}
