@@ -31,7 +31,7 @@ func say(w io.Writer, format string, args ...any) {
 
 // printJSON writes a value on one line of stdout.
 func printJSON(value any) error {
-	encoder := json.NewEncoder(os.Stdout)
+	encoder := json.NewEncoder(stdoutForData()) // JSON escapes only some control characters
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
 }
