@@ -20,20 +20,22 @@ import (
 
 	"github.com/lockstep/lockstep/data"
 	"github.com/lockstep/lockstep/e2e/internal/harness"
+	"github.com/lockstep/lockstep/model"
 	"github.com/lockstep/lockstep/optim"
+	"github.com/lockstep/lockstep/tensor/random"
 	"github.com/lockstep/lockstep/tensor/vec"
 	"github.com/lockstep/lockstep/worker"
 )
 
 func TestMain(m *testing.M) {
 	optim.Register("gentle", gentle{LR: 0.05})
+	model.Register("picky", picky{})
 	harness.Main(m)
 }
 
-// gentle is SGD that leaves the browser a core, and can fail with a given message.
+// gentle is SGD that leaves the browser a core.
 type gentle struct {
-	LR    float64 `json:"lr"`
-	Panic string  `json:"panic"`
+	LR float64 `json:"lr"`
 }
 
 func (gentle) Summary() string       { return "takes its time" }
@@ -42,11 +44,16 @@ func (gentle) Slots() []string       { return nil }
 func (gentle) Scalars() []string     { return []string{"unused"} }
 func (gentle) Update(c *optim.Chunk) { vec.AddScaled(c.Weights, float32(-c.Rate), c.Gradient) }
 
-func (g gentle) Advance([]float64, int64) {
-	if g.Panic != "" {
-		panic(g.Panic)
-	}
-	time.Sleep(10 * time.Millisecond)
+func (gentle) Advance([]float64, int64) { time.Sleep(10 * time.Millisecond) }
+
+// picky fails on the workers with the name of a class. Only such a message brings one to the page.
+type picky struct{}
+
+func (picky) Task() data.Task                          { return data.Classification }
+func (picky) Compute(*model.Shard) (model.Loss, error) { return model.Loss{}, nil }
+
+func (picky) Declare(schema *data.Schema) ([]model.Parameter, error) {
+	return []model.Parameter{{Name: "w", Init: func([]float32, random.Stream) { panic(schema.Classes[0]) }}}, nil
 }
 
 // cluster is a coordinator with a dashboard.
@@ -193,7 +200,9 @@ func TestItAsksForTheKeyAndShowsUsersTextAsText(t *testing.T) {
 	p.counts("#planted", 0)
 	c.Coord("cancel", "digits").Exits(0)
 
-	c.submit("failing", fmt.Sprintf("optimizer={name: gentle, panic: %q}", markup)).Exits(1)
+	table := filepath.Join(t.TempDir(), "rows.csv")
+	harness.Check(t, os.WriteFile(table, []byte("x,y\n1,plain\n2,\""+strings.ReplaceAll(markup, `"`, `""`)+"\"\n"), 0o644))
+	c.submit("failing", "model={name: picky}", fmt.Sprintf("data={train: {table: %q, label: y}}", table)).Exits(1)
 	p.click("[data-job=failing] [data-do=choose]")
 	for _, part := range []string{"#jobs", "#overview", "#timeline"} {
 		p.says(part, markup)
