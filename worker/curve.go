@@ -17,15 +17,17 @@ const (
 // curve thins the steps' losses into a few hundred points, however long the job is.
 type curve struct {
 	points []*pb.Point
-	// The steps since the last point.
+	// The steps since the last point, but for skipped ones.
 	steps int64
 	loss  float64
 }
 
 func (c *curve) add(p train.Progress, length int64, elapsed time.Duration) {
-	c.steps++
-	c.loss += p.Loss
-	if c.steps >= min(length/pointsInJob, p.Step/pointsSoFar) || p.Step == length {
+	if !p.Skipped { // its Loss is only that of an earlier step
+		c.steps++
+		c.loss += p.Loss
+	}
+	if c.steps > 0 && (c.steps >= min(length/pointsInJob, p.Step/pointsSoFar) || p.Step == length) {
 		c.points = append(c.points, &pb.Point{Step: p.Step, Samples: p.Samples, Loss: c.loss / float64(c.steps), Seconds: elapsed.Seconds()})
 		c.steps, c.loss = 0, 0
 	}
