@@ -39,9 +39,7 @@ func (b *bench) torchJobs() {
 		ours.print("Lockstep, 2 shards", "samples/s")
 		ddp.print("DDP", "samples/s")
 		printRatio("speed, Lockstep over DDP", ours, ddp)
-		for _, shards := range []int{4, 8} {
-			printRatio(fmt.Sprintf("speed, %d shards (one run) over 2", shards), figures{rate(shards)}, ours)
-		}
+		printRatio("speed, 8 shards (one run) over 2", figures{rate(8)}, ours)
 		overDDP.add(ours.median() / ddp.median())
 	}
 	overDDP.printMean("PyTorch modules' speed over DDP")
