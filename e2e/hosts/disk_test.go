@@ -3,6 +3,7 @@
 package hosts
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/lockstep/lockstep/e2e/internal/harness"
 	"github.com/lockstep/lockstep/internal/drive"
@@ -66,8 +68,10 @@ func TestAFullDiskHoldsBackOnlyCheckpoints(t *testing.T) {
 	// etcd's reserve does not hold the snapshot that it saves every few hundred writes.
 	free = fill()
 	m.Coord("submit", m.Job[0], "--set", "workers.min=2", "--set", "name=waits").Exits(0)
-	for orders := 0; !strings.Contains(serve.Stderr(), "etcd has stopped") && orders < 300; orders++ {
-		_, _ = m.Coord([]string{"pause", "resume"}[orders%2], "waits").Wait(t.Context())
+	for orders := 0; !strings.Contains(serve.Stderr(), "etcd has stopped") && orders < 1000; orders++ {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second) // the last would look for a leader for 10 s
+		_, _ = m.Coord([]string{"pause", "resume"}[orders%2], "waits").Wait(ctx)
+		cancel()
 	}
 	serve.Exits(1, "the embedded etcd has stopped", syscall.ENOSPC.Error(), "has room")
 	free()
