@@ -44,10 +44,9 @@ func (s *server) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.Job
 	defer release()
 
 	submitted := machine.Submitted{Request: request, Spec: spec, At: time.Now()}
-	var folder string
 	var active bool
 	if err := t.read(func(m *machine.Machine) error {
-		folder, active = m.Folder(spec.Name)
+		submitted.Folder, active = m.Folder(spec.Name)
 		return m.Room(spec)
 	}); err != nil {
 		return nil, err
@@ -61,8 +60,16 @@ func (s *server) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.Job
 			return nil, status.Errorf(codes.Aborted, "the job's file %s is not in the coordinator's store: upload it", id)
 		}
 	}
+	// A local run's folder is the store itself. Otherwise the name is new, or etcd has been lost.
+	if submitted.Folder == "" && s.Local == nil {
+		keys, err := s.Store.List(ctx, spec.Name+machine.AsideMark)
+		if err != nil {
+			return nil, storeError(err)
+		}
+		submitted.Folder = machine.NewestFolder(spec.Name, keys)
+	}
 	if !active {
-		if submitted.Found, err = job.Inspect(ctx, s.Store, folder); err != nil {
+		if submitted.Found, err = job.Inspect(ctx, s.Store, submitted.Folder); err != nil {
 			return nil, storeError(err)
 		}
 	}

@@ -33,6 +33,8 @@ type sweeper struct {
 	*claims
 	term  *term
 	store *checkpoint.Store
+	// alone is for a local run, which has no successor, and whose last sweep outlasts its term.
+	alone bool
 
 	// orphans holds the content keys that the last look found unused, and that nobody has asked about since.
 	orphans sync.Map
@@ -67,7 +69,7 @@ func (s *sweeper) sweep(job string) error {
 		if err == nil && superseded(key, folder, kept) {
 			err = s.deleteIf(ctx, key, func() bool {
 				folder, kept := s.term.kept(job)
-				return superseded(key, folder, kept)
+				return superseded(key, folder, kept) && (s.alone || s.term.stillLeads())
 			})
 		}
 	}

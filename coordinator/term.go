@@ -70,7 +70,7 @@ func (s *server) lead(ctx context.Context, leadership Leadership) error {
 	}
 	t.feeds = s.newFeeds(t)
 	defer t.feeds.close(ctx)
-	t.sweeper = &sweeper{claims: newClaims(), term: t, store: s.Store}
+	t.sweeper = &sweeper{claims: newClaims(), term: t, store: s.Store, alone: s.Local != nil}
 	var deciding sync.WaitGroup
 	defer deciding.Wait()
 	deciding.Go(t.decide)

@@ -132,7 +132,9 @@ func TestNonfiniteGradientsFailOrAreSkipped(t *testing.T) {
 	job := sets("optimizer={name: sgd, lr: 1e30}", "steps=20", "data.holdout=0")
 	harness.WantPhrases(t, sh.start("coord", "run", digits, job, "--json", "--workers", 3).Exits(1).Await("failed").Error, "step", "finite", "lr")
 	job = append(job, sets("nonfinite=skip")...)
-	sh.wantUndisturbed(sh.train(digits, job, "--workers", 3), digits, job)
+	skipping := sh.coord("run", digits, job, "--json", "--dir", t.TempDir(), "--workers", 3)
+	harness.WantPhrases(t, skipping.Await("warning").Message, "steps were skipped", "lr")
+	sh.wantUndisturbed(skipping.Await("done"), digits, job)
 }
 
 func TestABugOnEveryWorkerFailsTheJobWithItsCause(t *testing.T) {

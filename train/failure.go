@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 
 	"github.com/lockstep/lockstep/optim"
 	"github.com/lockstep/lockstep/tensor"
@@ -34,6 +35,19 @@ func (t *Trainer) checkFinite(weights []float32) error {
 		}
 	}
 	return nil
+}
+
+// checkTrained refuses a job that skipped every step. Any update leaves a mark in the optimizer's slots.
+func (t *Trainer) checkTrained() error {
+	if t.parts.Optimizer == nil || t.parts.Spec.Nonfinite != "skip" || t.state.Step == 0 {
+		return nil
+	}
+	for _, info := range t.parts.Optimizer.Slots() {
+		if slot, _ := t.state.Get(info.Name); slices.ContainsFunc(slot.Bytes, func(b byte) bool { return b != 0 }) {
+			return nil
+		}
+	}
+	return fmt.Errorf("every step was skipped, because its loss or gradient was %w: look for extreme values in the data or the initial weights", optim.ErrNonfinite)
 }
 
 // classify turns what ended a run into the error that Run promises.

@@ -193,6 +193,16 @@ func TestNonfiniteSkipSkipsThatStep(t *testing.T) {
 	}
 }
 
+func TestAJobThatSkipsEveryStepFails(t *testing.T) {
+	for _, optimizer := range []string{"sgd", "lbfgs"} {
+		f := newFixture(t, "nonfinite=skip", "steps=1", "data.shuffle=false", "batch=full", "optimizer={name: "+optimizer+"}")
+		f.adapt = func(p *job.Parts) { p.Model = faultyModel{p.Model, 0, 0, poison} }
+		workers := f.workers(1)
+		f.try(workers, -1)
+		wantModelError(t, workers[0].err, 1, true, "every step was skipped")
+	}
+}
+
 func TestAnOverflowInTheLastUpdateIsNotExported(t *testing.T) {
 	f := newFixture(t, "data.eval=null", "steps=1", "optimizer={name: sgd, lr: 1e30, weight_decay: 1e30}")
 	workers := f.workers(1)

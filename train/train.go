@@ -3,6 +3,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -197,7 +198,7 @@ func (t *Trainer) finish(ctx context.Context, reason string, metrics map[string]
 		metrics, err = t.evaluate(ctx, &t.ring, weights)
 	}
 	if err == nil {
-		err = t.checkFinite(weights)
+		err = cmp.Or(t.checkFinite(weights), t.checkTrained())
 	}
 	if err != nil {
 		return Outcome{}, err

@@ -24,6 +24,7 @@ type host struct {
 	began, reportedAt time.Time
 	step, reported    int64
 	loss              float64
+	skipped           int64 // since the last report
 	elapsed, waited   time.Duration
 	// waitedBefore is the ring's total at the end of the last step or evaluation.
 	waitedBefore time.Duration
@@ -111,6 +112,9 @@ func (h *host) Stepped(p train.Progress) {
 	h.step, h.loss, h.elapsed = p.Step, p.Loss, now.Sub(h.began)
 	h.waited, h.waitedBefore = h.waited+waited-h.waitedBefore, waited
 	h.network.end(true)
+	if p.Skipped {
+		h.skipped++
+	}
 	if h.seat.rank == 0 {
 		h.curve.add(p, h.seat.parts.Spec.Steps, h.elapsed)
 	}
@@ -129,10 +133,11 @@ func (h *host) report() {
 	h.reported = h.step
 	ring, plan := h.seat.form.Ring, h.seat.parts.Plan
 	h.seat.reports.add(&pb.Report{Kind: &pb.Report_Progress{Progress: &pb.Progress{
-		Generation: ring.Generation, Step: h.step, Loss: h.loss, Curve: h.curve.take(),
+		Generation: ring.Generation, Step: h.step, Loss: h.loss, Curve: h.curve.take(), Skipped: h.skipped,
 		Samples: plan.Samples(h.step), StartSamples: plan.Samples(ring.Step),
 		Seconds: h.elapsed.Seconds(), BusySeconds: (h.elapsed - h.waited).Seconds(), NetworkSeconds: h.network.total.Seconds(),
 	}}})
+	h.skipped = 0
 }
 
 // Evaluated implements train.Host.

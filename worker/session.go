@@ -32,6 +32,8 @@ type session struct {
 	// orders counts the Prepare and Form orders so far.
 	orders  int64
 	leaving bool
+	// stuck is as the leader last heard.
+	stuck bool
 }
 
 // serve obeys a leader until the stream ends, or until it dismisses the worker after leave has ended.
@@ -87,7 +89,7 @@ func (w *worker) serve(leave context.Context, leader *rpc.Leader) error {
 			}
 			s.stand(standing)
 		case <-heartbeat.C:
-			s.send(&pb.Report{})
+			s.beat()
 		case <-asked:
 			s.leaving, asked, overdue = true, nil, time.After(leaveLimit)
 			s.stand(w.standing)
@@ -129,6 +131,17 @@ func (s *session) hello(address string) error {
 	return nil
 }
 
+// beat shows that the worker is alive, and says if it has become stuck or come free.
+func (s *session) beat() {
+	if s.task.stuck() == s.stuck {
+		s.send(&pb.Report{})
+		return
+	}
+	if s.stand(s.standing); s.stuck {
+		s.Log.Warn("the last job's model has not returned, so this worker takes no job: restart it if that lasts")
+	}
+}
+
 // runnableModels leaves out torch unless this process may run Python.
 func runnableModels() []string {
 	return slices.DeleteFunc(model.Names(), func(name string) bool { return name == torch.Name && torch.Allowed().Path == "" })
@@ -148,7 +161,8 @@ func (s *session) stand(standing *pb.Standing) {
 	s.standing = standing
 	s.flush()
 	sent := proto.CloneOf(standing)
-	sent.Orders, sent.Leaving = s.orders, s.leaving
+	s.stuck = s.task.stuck()
+	sent.Orders, sent.Leaving, sent.Stuck = s.orders, s.leaving, s.stuck
 	s.send(&pb.Report{Kind: &pb.Report_Standing{Standing: sent}})
 }
 

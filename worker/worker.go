@@ -185,7 +185,14 @@ func (w *worker) observe(moment Moment) {
 
 func (w *worker) close() {
 	w.prepare(&pb.Prepare{})
-	<-w.task.done
+	for ended := false; !ended; {
+		select {
+		case <-w.task.done:
+			ended = true
+		case <-time.After(stuckAfter):
+			ended = w.task.stuck()
+		}
+	}
 	if w.port != nil {
 		w.port.close()
 	}

@@ -131,3 +131,24 @@ func TestUploadThatNoJobNamesIsDeletedLater(t *testing.T) {
 		}
 	})
 }
+
+func TestJobThatStartedOverResumesItsLastRunOnceEtcdIsLost(t *testing.T) {
+	scenario(t, 1, 1, func(c *cluster) {
+		var name string
+		for seed := range 11 { // 10 sorts before 9
+			j := c.submitAs(client.Submission{Spec: c.seal("steps=2", fmt.Sprint("seed=", seed)), Fresh: true})
+			j.finish()
+			name = j.name
+		}
+		c.process("c1").kill()
+		time.Sleep(2 * leaseTime)
+		c.ledger.mu.Lock()
+		clear(c.ledger.records)
+		c.ledger.mu.Unlock()
+		c.startCoordinator("c1")
+		c.awaitLeader(2*leaseTime, "c1")
+		c.wantRefusal(c.client.Delete(c.ctx, name), "there is no job")
+		result := c.submit("steps=3", "seed=10").finish()
+		c.require(result.StepsRun == 1, "it ran %d steps", result.StepsRun)
+	})
+}

@@ -151,24 +151,42 @@ func (j *watched) poison(after func(*process)) {
 	})
 }
 
-func TestJobThatKillsItsWorkersFailsAndHarmsNoOther(t *testing.T) {
+func TestJobThatKillsItsWorkersRestsAndHarmsNoOther(t *testing.T) {
 	scenario(t, 1, 4, func(c *cluster) {
 		good := c.submit("name=good", "steps=400", noCheckpoints)
 		bad := c.submit("name=bad", "seed=2")
 		bad.poison(func(p *process) { time.AfterFunc(time.Second, func() { c.startWorker(p.name) }) })
-		c.within(patience, "the job to fail", bad.ended.Load)
-		c.require(bad.err != nil && strings.Contains(bad.err.Error(), "its workers died 8 times"), "it ended with %v", bad.err)
-		c.require(!good.ended.Load(), "the other job did not last")
+		c.within(patience, "the job to rest", func() bool { return bad.warnings("died 8 times", "no more for 10s") == 1 })
+		good.awaitRing(5*time.Second, 4)
 		good.finishWhole()
+		c.within(patience, "it to try idle workers", func() bool { return bad.warnings("died 9 times", "no more for 20s") == 1 })
+		rings := len(bad.rings())
+		time.Sleep(19 * time.Second)
+		c.require(len(bad.rings()) == rings && strings.Contains(bad.notes(), "it rests"), "it did not rest: %v", bad.status())
+	})
+}
+
+func TestKillsNeverFailAJobWithSlowSteps(t *testing.T) {
+	scenario(t, 1, 0, func(c *cluster) {
+		j := c.submit("steps=4")
+		for kill := range 9 {
+			victim := c.startWorker(workerName(kill))
+			victim.slowness.Store(1000)
+			c.within(time.Minute, "a step to begin", func() bool { return victim.ring.Load() != nil })
+			victim.kill()
+		}
+		c.startWorker("w10")
+		j.finish()
 	})
 }
 
 func TestJobThatKillsItsWorkersTakesNoMoreFromOthers(t *testing.T) {
-	scenario(t, 1, 5, func(c *cluster) {
+	scenario(t, 1, 6, func(c *cluster) {
 		good := c.submit("name=good", "steps=60", noCheckpoints)
 		bad := c.submit("name=bad", "seed=2", "priority=5", "workers.max=2")
 		bad.poison(func(*process) {})
 		bad.awaitNote(5*time.Second, "takes none from other jobs")
+		// One dies before the job's last new step is reported; then its share of two, and then its minimum.
 		c.require(len(c.members()) == 2, "members: %v", c.members())
 		c.clearTraps() // as if the deaths had been bad luck
 		_, err := c.client.Resume(c.ctx, bad.name)
@@ -189,5 +207,22 @@ func TestJobWhoseModelFailsHarmsNoOther(t *testing.T) {
 			c.require(bad.err != nil, "%s ended well", bad.name)
 		}
 		good.finishWhole()
+	})
+}
+
+func TestModelThatNeverReturnsHoldsUpNoOtherJob(t *testing.T) {
+	scenario(t, 1, 2, func(c *cluster) {
+		looping := c.process("w1")
+		looping.frozen.begin() // its steps alone: it keeps its heartbeat
+		c.submit("name=bad", "workers.max=1")
+		c.within(time.Minute, "the model to loop", looping.frozen.struck)
+		other := c.submit("name=other", "workers.max=1")
+		other.awaitRing(5*time.Second, 1)
+		_, err := c.client.Cancel(c.ctx, "bad")
+		c.must(err)
+		c.submit("name=urgent", "steps=4", "workers.max=1", "priority=1").finish()
+		c.require(!other.ended.Load() && c.members()[looping.id] == "stuck", "members: %v", c.members())
+		looping.frozen.lift()
+		c.submit("name=both", "steps=4", "workers.min=2").finish()
 	})
 }

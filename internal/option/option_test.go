@@ -149,3 +149,15 @@ func TestAnOptionalMethodThatWouldBeOverlookedPanics(t *testing.T) {
 		}()
 	}
 }
+
+type buggy struct{}
+
+func (buggy) Validate() error { panic("a bug") }
+
+func TestAPanicInValidateIsAnError(t *testing.T) {
+	r := samples()
+	r.Register("buggy", buggy{})
+	if _, err := r.Decode(object{"name": "buggy"}); err == nil || !strings.Contains(err.Error(), `optimizer "buggy" panicked: a bug`) {
+		t.Errorf("got %v", err)
+	}
+}

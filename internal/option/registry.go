@@ -80,8 +80,7 @@ func (r *Registry[T]) Defaults(name string) (T, bool) {
 }
 
 // Decode returns the entry that options["name"] picks, with the other keys decoded over its defaults.
-func (r *Registry[T]) Decode(options map[string]any) (T, error) {
-	var none T
+func (r *Registry[T]) Decode(options map[string]any) (none T, err error) {
 	if options["name"] == nil {
 		return none, fmt.Errorf("needs the key name, to pick the %s: one of %s", r.kind, strings.Join(r.Names(), ", "))
 	}
@@ -93,6 +92,7 @@ func (r *Registry[T]) Decode(options map[string]any) (T, error) {
 	if !ok {
 		return none, At("name", Unknown(r.kind, name, r.Names()))
 	}
+	defer Recover(&err, r.kind, name)
 	rest := maps.Clone(options)
 	delete(rest, "name")
 	if Version(defaults) != "" {

@@ -76,7 +76,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		return
 	}
 	out.gauge(leader, 1)
-	out.byState(members, tally(view.Status.Members, "idle", "preparing", "spare", "training", "benched", "leaving", "absent"))
+	out.byState(members, tally(view.Status.Members, "idle", "preparing", "spare", "training", "benched", "stuck", "leaving", "absent"))
 	out.byState(jobs, tally(view.Status.Jobs, "running", "waiting", "pausing", "paused", "done", "failed", "cancelled"))
 	for _, j := range view.Status.Jobs {
 		if !Ended(j) {

@@ -168,7 +168,7 @@ func (m *Machine) seat(j *run) {
 	j.votes = map[int64]map[string]string{}
 	for _, seat := range j.ring.Workers {
 		w := m.members[seat.Id]
-		w.seatedIn, w.crashesBefore = j, j.crashes
+		w.seatedIn = j
 		w.standing = &pb.Standing{Stage: pb.Standing_HEALING, Ticket: j.Ticket, Generation: j.ring.Generation, Leaving: w.standing.Leaving}
 		w.pace.restart(j.ring.Step)
 		j.seated = append(j.seated, w)

@@ -50,7 +50,6 @@ func (m *Machine) prepare(w *member, j *run) {
 	if j != nil {
 		prepare = &pb.Prepare{Ticket: j.Ticket, Name: j.Name, Spec: j.Spec}
 		w.standing = &pb.Standing{Stage: pb.Standing_PREPARING, Ticket: j.Ticket}
-		w.crashesBefore = j.crashes
 	}
 	w.orders++
 	m.order(w, &pb.Order{Kind: &pb.Order_Prepare{Prepare: prepare}})

@@ -15,9 +15,6 @@ import (
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
 )
 
-// AsideMark joins a job's name and a ticket in the folder of a run that started over. No name has it.
-const AsideMark = "@"
-
 func (m *Machine) find(name string) (*run, error) {
 	if j := m.byName[name]; j != nil && j.deleting() {
 		return nil, status.Errorf(codes.NotFound, "job %s is being deleted", name)
@@ -40,24 +37,14 @@ func (m *Machine) Has(name string) error {
 	return err
 }
 
-// Folder returns the prefix of the checkpoints of the job of that name, and whether it is running.
-func (m *Machine) Folder(name string) (folder string, active bool) {
-	if j := m.byName[name]; j != nil {
-		return j.Folder, j.active()
-	}
-	if m.config.LocalWorkers > 0 {
-		return "", false
-	}
-	return name + "/", false
-}
-
 // Submitted asks for a job to be started, or resumed under the rules for running again.
 type Submitted struct {
 	Request *pb.SubmitRequest
 	Spec    *job.Spec
-	// Found is what the store holds in the folder of a job that is not running.
-	Found job.Saved
-	At    time.Time
+	// Folder is where the store has the job's last run, and Found what it holds there if the job is not running.
+	Folder string
+	Found  job.Saved
+	At     time.Time
 }
 
 func (ev Submitted) apply(m *Machine) error {
@@ -73,11 +60,13 @@ func (ev Submitted) apply(m *Machine) error {
 		Format: recordFormat, Name: name, Ticket: request.Ticket, Lineage: request.Ticket,
 		Submitted: timestamppb.New(ev.At), PauseAt: request.PauseAt, Tally: &pb.Tally{},
 	}}
-	j.Folder, _ = m.Folder(name)
+	if j.Folder = ev.Folder; old != nil {
+		j.Folder = old.Folder
+	}
 	// A local run sets its own folder aside.
 	fresh := request.Fresh || m.config.LocalWorkers == 0 && ev.startsFromOtherWeights(old)
 	if fresh && (old != nil || len(ev.Found.Checkpoints) > 0) {
-		j.Folder = name + AsideMark + request.Ticket + "/"
+		j.Folder = nextFolder(name, j.Folder, request.Ticket)
 	} else if err := j.inherit(old, ev.Found); err != nil {
 		return status.Error(codes.FailedPrecondition, err.Error())
 	}

@@ -144,6 +144,7 @@ func (Tick) apply(m *Machine) error {
 	released := m.bench.age(m.now)
 	m.unscheduled = m.unscheduled || released
 	for _, j := range m.ranked {
+		m.calm(j)
 		if released || j.stage == gathering || j.owing {
 			m.touch(j)
 		}

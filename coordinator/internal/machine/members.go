@@ -29,6 +29,8 @@ type member struct {
 	// absent means that an earlier leader recorded it, and it has yet to reconnect.
 	absent    bool
 	dismissed bool
+	// stuck means that an earlier job's model still runs on it.
+	stuck bool
 
 	// job is the one that it has; wanted is the one that the scheduler has for it.
 	job, wanted *run
@@ -37,8 +39,6 @@ type member struct {
 	// spare means that it is no part of the wanted job's share.
 	spare bool
 	claim *claim
-	// crashesBefore is its job's count of them when it was last put to work.
-	crashesBefore int
 
 	// unfit holds why it could not prepare a job, by ticket.
 	unfit   map[string]string
@@ -47,6 +47,9 @@ type member struct {
 }
 
 func (w *member) in(stage pb.Standing_Stage) bool { return w.standing.Stage == stage }
+
+// available reports whether it may be given a job.
+func (w *member) available() bool { return !w.standing.Leaving && !w.stuck }
 
 // inRing reports whether its state may be changing.
 func (w *member) inRing() bool { return w.in(pb.Standing_HEALING) || w.in(pb.Standing_TRAINING) }
@@ -106,7 +109,7 @@ func (ev Joined) apply(m *Machine) error {
 	if w.absent {
 		m.absent, m.redialUntil = m.absent-1, m.now+redialTime
 	}
-	w.MemberRecord, w.absent, w.heard = record, false, m.now
+	w.MemberRecord, w.absent, w.stuck, w.heard = record, false, false, m.now
 	w.noteAbility()
 	m.sorted, m.unscheduled = withMember(withoutMember(m.sorted, w), w), true
 
@@ -117,7 +120,7 @@ func (ev Joined) apply(m *Machine) error {
 	m.assign(w, nil)
 	if i := slices.IndexFunc(m.ranked, func(j *run) bool { return j.active() && j.Ticket == standing.Ticket }); i >= 0 {
 		m.assign(w, m.ranked[i])
-		w.wanted, w.crashesBefore = w.job, w.job.crashes
+		w.wanted = w.job
 		w.job.survived(w)
 	}
 	if w.inRing() && w.job != nil && (!w.job.seats(w) || w.job.stage == halting) {
@@ -171,6 +174,7 @@ func (ev Reported) apply(m *Machine) error {
 	}
 	w.heard = m.now
 	if standing := ev.Report.GetStanding(); standing != nil {
+		m.unscheduled, w.stuck = m.unscheduled || standing.Stuck != w.stuck, standing.Stuck
 		if standing.Orders == w.orders {
 			m.unscheduled = m.unscheduled || standing.Leaving != w.standing.Leaving
 			w.standing = standing

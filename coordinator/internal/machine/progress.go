@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"fmt"
 	"time"
 
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
@@ -17,8 +18,14 @@ func (m *Machine) progressed(j *run, w *member, p *pb.Progress, at time.Time) {
 	}
 
 	if p.Step > j.furthest {
-		j.furthest = p.Step
+		j.furthest, j.stride = p.Step, max(j.stride/2, p.Step-j.Tally.Step)
 		m.acquit(j)
+	}
+
+	if j.skipped += p.Skipped; j.skipped >= max(j.skipsToWarn, 1) {
+		j.skipsToWarn = 2 * j.skipped
+		m.warn(j, fmt.Sprintf("%d of the first %d steps were skipped, for a loss or gradient that was not finite: "+
+			"if that goes on, lower optimizer.lr or add clip", j.skipped, p.Step))
 	}
 
 	t := j.Tally

@@ -39,10 +39,11 @@ type run struct {
 	owing      bool
 	owingSince time.Duration
 
-	// victims has a member's id for each crash since the job got to its furthest step; crashes counts all there have been.
-	victims  []string
-	crashes  int
-	furthest int64
+	casualties
+	// furthest is the highest step that it has reported, and stride how far apart its reports were there.
+	furthest, stride int64
+	// skipped counts the steps that this leader has heard were passed over, and skipsToWarn is the count at which it next warns.
+	skipped, skipsToWarn int64
 
 	stage stage
 	// ring is the newest one, and seated is those of its members that are still in it.

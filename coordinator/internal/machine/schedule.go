@@ -67,7 +67,7 @@ func (m *Machine) schedule() {
 
 	staying := make([]*member, 0, len(m.sorted))
 	for _, w := range m.sorted {
-		if w.claim = nil; !w.standing.Leaving {
+		if w.claim = nil; w.available() {
 			staying = append(staying, w)
 		}
 	}
@@ -102,7 +102,7 @@ func (m *Machine) allot() {
 		switch {
 		case w.claim != nil:
 			m.want(w, w.claim.job, false)
-		case !w.standing.Leaving && w.job != nil && w.job.active() && w.canRun(w.job):
+		case w.available() && w.job != nil && w.job.active() && w.canRun(w.job):
 			m.want(w, w.job, true)
 		default:
 			m.want(w, nil, true)
@@ -167,7 +167,9 @@ func (m *Machine) findSpares(k *kind) {
 
 func (m *Machine) hasRoomForSpare(j *run) bool {
 	room := j.capacity() + maxSpares
-	if j.suspect() {
+	if j.resting() {
+		room = 0
+	} else if len(j.crashes) > 0 {
 		room = j.spec.Workers.Min
 	}
 	return j.lot.dealt+j.lot.spares < max(room, m.config.LocalWorkers)
@@ -213,9 +215,10 @@ func (m *Machine) whyWaiting(j *run, usable []*member) string {
 	}
 	if j.lot.dealt == 0 && j.lot.able == least && j.lot.spares < least {
 		switch {
+		case j.resting():
+			return fmt.Sprintf("%s, so it rests before it tries again: `coord resume %s` if the job is not to blame", j.losses(), j.Name)
 		case j.isolated():
-			return fmt.Sprintf("its workers died %d times with no new step between, so it takes none from other jobs: "+
-				"add workers, or `coord resume %s` if the job is not to blame", len(j.victims), j.Name)
+			return fmt.Sprintf("%s, so it takes none from other jobs: add workers, or `coord resume %s` if the job is not to blame", j.losses(), j.Name)
 		case j.lot.outranked:
 			return fmt.Sprintf("queued for %d workers (workers.min), behind jobs of a higher priority", least)
 		}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/status"
 
@@ -253,4 +254,65 @@ func BenchmarkAtTheLimits(b *testing.B) {
 			p.do(machine.Tick{})
 		}
 	})
+}
+
+// kill ends a worker of the job's ring, and lets the aftermath pass.
+func (p *pool) kill(name string) {
+	cluster, _ := p.Status(name)
+	p.do(machine.StreamClosed{Member: cluster.Jobs[0].Workers[0].Id})
+	for range time.Second / machine.TickInterval {
+		p.do(machine.Tick{})
+	}
+}
+
+// contested returns a pool in which the job "urgent" has so many workers, and "other" all the rest.
+func contested(t *testing.T, share int) *pool {
+	p := newPool(t)
+	for i := range 16 {
+		p.do(p.joining(fmt.Sprint("w", i), "m"))
+	}
+	p.do(p.submission(want{"other", "m", 0, 1, 16}))
+	p.do(p.submission(want{"urgent", "m", 1, 1, share}))
+	return p
+}
+
+func (p *pool) wantRing(name string, size int) {
+	p.Helper()
+	if sizes, _ := p.rings(); sizes[name] != size {
+		p.Fatalf("want %d workers in %s, got %v", size, name, sizes)
+	}
+}
+
+func TestKillsWithinOneStepDoNotCostAJobItsShare(t *testing.T) {
+	p := contested(t, 8)
+	for range 7 {
+		p.kill("urgent")
+		p.wantRing("urgent", 8)
+	}
+}
+
+func TestShareThatDiesTogetherIsNotReplacedFromOtherJobs(t *testing.T) {
+	p := contested(t, 8)
+	cluster, _ := p.Status("urgent")
+	for _, seat := range cluster.Jobs[0].Workers {
+		p.do(machine.StreamClosed{Member: seat.Id})
+	}
+	p.wantRing("other", 7)
+	p.kill("urgent")
+	p.wantRing("other", 7)
+	p.wantRing("urgent", 0)
+}
+
+func TestKillsDuringAReplayDoNotCount(t *testing.T) {
+	p := contested(t, 1)
+	for _, steps := range []int64{90, 40, 70, 20} {
+		cluster, _ := p.Status("urgent")
+		j := cluster.Jobs[0]
+		for step := range steps {
+			progress := &pb.Progress{Generation: j.Generation, Step: step + 1}
+			p.do(machine.Reported{Member: j.Workers[0].Id, Report: &pb.Report{Kind: &pb.Report_Progress{Progress: progress}}})
+		}
+		p.kill("urgent")
+		p.wantRing("urgent", 1)
+	}
 }

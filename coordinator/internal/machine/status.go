@@ -76,6 +76,8 @@ func (m *Machine) memberState(w *member) string {
 		return "absent"
 	case w.standing.Leaving:
 		return "leaving"
+	case w.stuck:
+		return "stuck"
 	case w.seatedIn != nil:
 		return "training"
 	case w.in(pb.Standing_PREPARING):

@@ -721,7 +721,7 @@ type MemberStatus struct {
 	Pid     int32                  `protobuf:"varint,3,opt,name=pid,proto3" json:"pid,omitempty"`
 	Address string                 `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	Threads int32                  `protobuf:"varint,5,opt,name=threads,proto3" json:"threads,omitempty"`
-	// One of idle, preparing, spare, training, benched, leaving and absent.
+	// One of idle, preparing, spare, training, benched, stuck, leaving and absent.
 	State         string `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
 	Job           string `protobuf:"bytes,7,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields

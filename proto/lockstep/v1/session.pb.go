@@ -319,7 +319,9 @@ type Standing struct {
 	// leader can ignore a Standing that crossed one.
 	Orders int64 `protobuf:"varint,10,opt,name=orders,proto3" json:"orders,omitempty"`
 	// What the prepared job's arithmetic depends on and gives here, if its model computes outside Lockstep.
-	Probe         string `protobuf:"bytes,11,opt,name=probe,proto3" json:"probe,omitempty"`
+	Probe string `protobuf:"bytes,11,opt,name=probe,proto3" json:"probe,omitempty"`
+	// A model that it was told to drop has not returned, so it can take no job.
+	Stuck         bool `protobuf:"varint,12,opt,name=stuck,proto3" json:"stuck,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -444,6 +446,13 @@ func (x *Standing) GetProbe() string {
 		return x.Probe
 	}
 	return ""
+}
+
+func (x *Standing) GetStuck() bool {
+	if x != nil {
+		return x.Stuck
+	}
+	return false
 }
 
 type isStanding_Cause interface {
@@ -683,8 +692,10 @@ type Progress struct {
 	Curve []*Point `protobuf:"bytes,8,rep,name=curve,proto3" json:"curve,omitempty"`
 	// The part of the waiting that no late member explains: in each sum, the least that any member waited.
 	NetworkSeconds float64 `protobuf:"fixed64,9,opt,name=network_seconds,json=networkSeconds,proto3" json:"network_seconds,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The steps since the last Progress that `nonfinite: skip` passed over.
+	Skipped       int64 `protobuf:"varint,10,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Progress) Reset() {
@@ -776,6 +787,13 @@ func (x *Progress) GetCurve() []*Point {
 func (x *Progress) GetNetworkSeconds() float64 {
 	if x != nil {
 		return x.NetworkSeconds
+	}
+	return 0
+}
+
+func (x *Progress) GetSkipped() int64 {
+	if x != nil {
+		return x.Skipped
 	}
 	return 0
 }
@@ -1350,7 +1368,7 @@ const file_lockstep_v1_session_proto_rawDesc = "" +
 	"\bnumerics\x18\x02 \x01(\rR\bnumerics\x12\x14\n" +
 	"\x05probe\x18\x03 \x01(\tR\x05probe\x121\n" +
 	"\x06member\x18\x04 \x01(\v2\x19.lockstep.v1.MemberRecordR\x06member\x121\n" +
-	"\bstanding\x18\x05 \x01(\v2\x15.lockstep.v1.StandingR\bstanding\"\xe0\x03\n" +
+	"\bstanding\x18\x05 \x01(\v2\x15.lockstep.v1.StandingR\bstanding\"\xf6\x03\n" +
 	"\bStanding\x121\n" +
 	"\x05stage\x18\x01 \x01(\x0e2\x1b.lockstep.v1.Standing.StageR\x05stage\x12\x16\n" +
 	"\x06ticket\x18\x02 \x01(\tR\x06ticket\x12\x1e\n" +
@@ -1365,7 +1383,8 @@ const file_lockstep_v1_session_proto_rawDesc = "" +
 	"\aleaving\x18\t \x01(\bR\aleaving\x12\x16\n" +
 	"\x06orders\x18\n" +
 	" \x01(\x03R\x06orders\x12\x14\n" +
-	"\x05probe\x18\v \x01(\tR\x05probe\"R\n" +
+	"\x05probe\x18\v \x01(\tR\x05probe\x12\x14\n" +
+	"\x05stuck\x18\f \x01(\bR\x05stuck\"R\n" +
 	"\x05Stage\x12\b\n" +
 	"\x04IDLE\x10\x00\x12\r\n" +
 	"\tPREPARING\x10\x01\x12\t\n" +
@@ -1391,7 +1410,7 @@ const file_lockstep_v1_session_proto_rawDesc = "" +
 	"BrokenLink\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error\"\xa1\x02\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\xbb\x02\n" +
 	"\bProgress\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
@@ -1403,7 +1422,9 @@ const file_lockstep_v1_session_proto_rawDesc = "" +
 	"\aseconds\x18\x06 \x01(\x01R\aseconds\x12!\n" +
 	"\fbusy_seconds\x18\a \x01(\x01R\vbusySeconds\x12(\n" +
 	"\x05curve\x18\b \x03(\v2\x12.lockstep.v1.PointR\x05curve\x12'\n" +
-	"\x0fnetwork_seconds\x18\t \x01(\x01R\x0enetworkSeconds\"c\n" +
+	"\x0fnetwork_seconds\x18\t \x01(\x01R\x0enetworkSeconds\x12\x18\n" +
+	"\askipped\x18\n" +
+	" \x01(\x03R\askipped\"c\n" +
 	"\x05Point\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x18\n" +
 	"\asamples\x18\x02 \x01(\x03R\asamples\x12\x12\n" +

@@ -31,6 +31,6 @@ function seatRow(seat, rank, step) {
 }
 
 export function showRing(job, step) {
-  if (!job.workers.length) return show(byId('ring'), nothing(`No ring: the job is ${job.state}`));
+  if (!job.workers.length) return show(byId('ring'), nothing(`No ring: the job ${job.state === 'failed' ? 'has' : 'is'} ${job.state}`));
   show(byId('ring'), dial(job), html('ul', {class: 'scrolls'}, job.workers.map((seat, rank) => seatRow(seat, rank, step))));
 }
