@@ -28,11 +28,17 @@ archives:
       - LICENSE
       - README.md
       - CHANGELOG.md
+      - CONTRIBUTING.md
       - docs/*
+      # All that those pages link to, which `go test ./cli` checks. The patterns keep out what running an example leaves.
       - examples/*.yaml
-      - examples/data/*.gz
-      - examples/data/README.md
-      - examples/pytorch/*
+      - examples/*/*.*
+      - examples/data/clicks/main.go
+      - deploy/compose/*
+      - deploy/kubernetes/base/*
+      - deploy/kubernetes/failover/*
+      - bench/jobs/*.yaml
+      - proto/lockstep/v1/*.proto
       - src: dist/notices-{{ .Os }}-{{ .Arch }}/THIRD_PARTY_NOTICES.txt
         strip_parent: true
 

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -8,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/goccy/go-yaml"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -219,6 +222,48 @@ func TestTheTestsThatTheManualNamesExist(t *testing.T) {
 		for _, name := range regexp.MustCompile("`(Test[A-Z]\\w+)`").FindAllStringSubmatch(text, -1) {
 			if !strings.Contains(sources.String(), "\nfunc "+name[1]+"(") {
 				t.Errorf("%s names %s, which does not exist", path, name[1])
+			}
+		}
+	}
+}
+
+// shipped returns the files of a release archive that come from the repository, by their path in it.
+func shipped(t *testing.T) map[string]string {
+	var config struct{ Archives []struct{ Files []any } }
+	if err := yaml.Unmarshal([]byte(page(t, ".goreleaser.yaml")), &config); err != nil {
+		t.Fatal(err)
+	}
+	var patterns []string
+	for _, entry := range config.Archives[0].Files {
+		if pattern, ok := entry.(string); ok {
+			patterns = append(patterns, pattern)
+		}
+	}
+	return read(t, patterns...)
+}
+
+// anchors returns those that GitHub gives to a page's headings.
+func anchors(text string) (all []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(text, -1) {
+		all = append(all, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+	}
+	return all
+}
+
+func TestTheManualsLinksWorkInAnArchive(t *testing.T) {
+	files, links := shipped(t), regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	paths := slices.Collect(maps.Keys(files))
+	for from, text := range files {
+		if filepath.Ext(from) != ".md" {
+			continue
+		}
+		for _, link := range links.FindAllStringSubmatch(text, -1) {
+			to := filepath.Join(filepath.Dir(from), cmp.Or(link[1], filepath.Base(from)))
+			if !slices.ContainsFunc(paths, func(path string) bool { return path == to || strings.HasPrefix(path, to+"/") }) {
+				t.Errorf("%s links to %s, which does not exist or is not among the files in .goreleaser.yaml", from, to)
+			} else if link[2] != "" && !slices.Contains(anchors(files[to]), link[2]) {
+				t.Errorf("%s links to #%s in %s, which has no such heading", from, link[2], to)
 			}
 		}
 	}
