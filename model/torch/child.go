@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -94,15 +93,18 @@ func startChild(file string, threads int) (_ *child, err error) {
 	c.requests, c.replies = c.ends[1], bufio.NewReader(c.ends[2])
 
 	cmd := exec.Command(python.Path, "-u", "-", "lockstep", file)
-	cmd.Env, cmd.SysProcAttr = environment(threads), childAttributes()
+	// A group of its own keeps the terminal's Ctrl-C from the child, and holds all that it starts.
+	cmd.Env, cmd.SysProcAttr = environment(threads), &syscall.SysProcAttr{Setpgid: true}
 	// Whatever the job prints goes to stderr, as stdout may carry JSON or predictions.
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs[0], os.Stderr, os.Stderr
 	cmd.ExtraFiles = append(slices.Clone(theirs[1:]), c.memory)
-	started := make(chan error)
-	go c.run(cmd, started)
-	if err := <-started; err != nil {
+	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("cannot start Python (%w): name one that has PyTorch with --python or LOCKSTEP_PYTHON", err)
 	}
+	c.pid = cmd.Process.Pid
+	_ = cmd.Process.Release()
+	tie(theirs[3], c.pid)
+	go c.follow()
 	go c.watch(cmp.Or(python.Timeout, DefaultTimeout))
 	go func() {
 		_, _ = c.ends[0].WriteString(script) // if this fails, so does the first call
@@ -117,18 +119,8 @@ func closeAll(files []*os.File) {
 	}
 }
 
-// run starts the process and follows it to its end. It does its own waiting, as package os does not tell of a stop.
-func (c *child) run(cmd *exec.Cmd, started chan<- error) {
-	// Linux kills the child when the thread that started it ends, so this one must last.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	if err := cmd.Start(); err != nil {
-		started <- err
-		return
-	}
-	c.pid = cmd.Process.Pid
-	_ = cmd.Process.Release()
-	started <- nil
+// follow waits for the end of the process. Package os would not tell of a stop.
+func (c *child) follow() {
 	for {
 		var status syscall.WaitStatus
 		_, err := syscall.Wait4(c.pid, &status, syscall.WUNTRACED|syscall.WCONTINUED, nil)

@@ -17,9 +17,12 @@ func newMemory() (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-// childAttributes keeps the terminal's Ctrl-C from the child, and has the kernel kill it with its parent, even if it is frozen.
-func childAttributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+// tie has the kernel kill a process group, even a frozen one, when the other end of the lifeline closes.
+// Pdeathsig would kill the child alone, before it could end what it has started. If this fails, the child sees to both.
+func tie(lifeline *os.File, group int) {
+	for _, call := range [][2]int{{unix.F_SETOWN, -group}, {unix.F_SETSIG, int(unix.SIGKILL)}, {unix.F_SETFL, unix.O_ASYNC}} {
+		_, _ = unix.FcntlInt(lifeline.Fd(), call[0], call[1])
+	}
 }
 
 func isStop(status syscall.WaitStatus) bool { return status.Stopped() }

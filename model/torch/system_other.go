@@ -16,8 +16,8 @@ func newMemory() (*os.File, error) {
 	return file, err
 }
 
-// childAttributes keeps the terminal's Ctrl-C from the child. If it is frozen when its parent dies, its orphaned group gets SIGHUP.
-func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+// tie leaves it to the child to watch its lifeline. If it is frozen when its parent dies, its orphaned group gets SIGHUP.
+func tie(*os.File, int) {}
 
 // isStop tells a stop from a continuation. macOS reports the second as a stop by SIGCONT, and
 // package syscall takes a stop by SIGSTOP for a continuation, so its methods are of no use.
