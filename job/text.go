@@ -18,10 +18,5 @@ func Parse(text string) (*File, error) {
 		return nil, fmt.Errorf("%.60q is not a job: it needs lines of `key: value`, with at least data, model and epochs; Load takes a path", text)
 	}
 	root.place = textName
-	spellOutNames(root)
-	f := &File{root: root}
-	if err := f.decode(textName); err != nil {
-		return nil, root.locate(err)
-	}
-	return f, nil
+	return newFile(root, textName, nil)
 }

@@ -77,12 +77,22 @@ func (s *supervisor) sprung(p *process, t trap) {
 	}
 }
 
+// member asks the coordinator about a worker. It is nil if that is no member.
+func (s *supervisor) member(id string) (*pb.MemberStatus, error) {
+	cluster, err := s.cluster.client.Status(s.ctx, "")
+	for _, m := range cluster.GetMembers() {
+		if m.Id == id {
+			return m, nil
+		}
+	}
+	return nil, err
+}
+
 // hold keeps p, and so its ring, waiting until a member is in one of the
 // states. A short job could otherwise end before the fault took effect.
-func (s *supervisor) hold(p *process, member string, states ...string) {
+func (s *supervisor) hold(p *process, id string, states ...string) {
 	for deadline := time.Now().Add(holdLimit); s.ctx.Err() == nil && time.Now().Before(deadline); rpc.Sleep(s.ctx, holdPoll) {
-		cluster, _ := s.cluster.client.Status(s.ctx, "")
-		if slices.ContainsFunc(cluster.GetMembers(), func(m *pb.MemberStatus) bool { return m.Id == member && slices.Contains(states, m.State) }) {
+		if m, _ := s.member(id); slices.Contains(states, m.GetState()) {
 			break
 		}
 	}
@@ -129,10 +139,10 @@ func (s *supervisor) thawOnceEvicted(p *process) {
 // onceMember runs task once a worker is, or is not, a member, unless it dies first.
 func (s *supervisor) onceMember(p *process, member bool, task func()) {
 	s.after(memberPoll, func() {
-		cluster, err := s.cluster.client.Status(s.ctx, "")
+		m, err := s.member(p.id)
 		switch {
 		case !s.processes[p]:
-		case err == nil && member == slices.ContainsFunc(cluster.Members, func(m *pb.MemberStatus) bool { return m.Id == p.id }):
+		case err == nil && member == (m != nil):
 			task()
 		default:
 			s.onceMember(p, member, task)

@@ -35,8 +35,8 @@ var (
 	ErrWrongToken = errors.New("wrong token: give both ends the same one, in LOCKSTEP_TOKEN or --token-file")
 	// ErrShortToken means that the token is too easy to guess for use off loopback.
 	ErrShortToken = fmt.Errorf("the token is too short for use off loopback: set LOCKSTEP_TOKEN to %d or more random characters on every machine", minTokenLength)
-	// ErrNotLockstep means that something answered, but not the Lockstep port that was wanted.
-	ErrNotLockstep = errors.New("the answer is not from the Lockstep port that was expected: check the address")
+	// errNotLockstep means that something answered, but not the Lockstep port that was wanted.
+	errNotLockstep = errors.New("the answer is not from the Lockstep port that was expected: check the address")
 )
 
 // NewToken returns a random token of 128 bits or more.
@@ -97,7 +97,7 @@ func (k *Key) config(channels ...string) *tls.Config {
 func (k *Key) handshake(conn *tls.Conn) (channel string, err error) {
 	if err := conn.Handshake(); err != nil {
 		if isForeign(err) {
-			return "", fmt.Errorf("%w (%w)", ErrNotLockstep, err)
+			return "", fmt.Errorf("%w (%w)", errNotLockstep, err)
 		}
 		return "", err
 	}
@@ -105,7 +105,7 @@ func (k *Key) handshake(conn *tls.Conn) (channel string, err error) {
 	peer := state.PeerCertificates[0]
 	switch {
 	case peer.Subject.CommonName != subject || state.NegotiatedProtocol == "":
-		return "", ErrNotLockstep
+		return "", errNotLockstep
 	case !k.public.Equal(peer.PublicKey):
 		return "", ErrWrongToken
 	}

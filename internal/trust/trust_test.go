@@ -79,7 +79,7 @@ func talk(t testing.TB, k *Key, dial Dialer, address, channel string) net.Conn {
 func wantRefusal(t *testing.T, k *Key, dial Dialer, address, channel string, want error) {
 	t.Helper()
 	_, err := k.Dial(t.Context(), dial, address, channel)
-	for _, kind := range []error{want, ErrWrongToken, ErrShortToken, ErrNotLockstep} {
+	for _, kind := range []error{want, ErrWrongToken, ErrShortToken, errNotLockstep} {
 		if errors.Is(err, kind) != errors.Is(want, kind) {
 			t.Fatalf("got %v, want %v", err, want)
 		}
@@ -138,10 +138,10 @@ func TestRefusalsAreToldApart(t *testing.T) {
 	port := serve(t, key, loopback())
 	address := port.Addr().String()
 	wantRefusal(t, must(NewKey(token+"!")), nil, address, "ring", ErrWrongToken)
-	wantRefusal(t, key, nil, address, "state", ErrNotLockstep)
+	wantRefusal(t, key, nil, address, "state", errNotLockstep)
 	for _, start := range []func(http.Handler) *httptest.Server{httptest.NewServer, httptest.NewTLSServer} {
 		web := start(http.NotFoundHandler())
-		wantRefusal(t, key, nil, web.Listener.Addr().String(), "ring", ErrNotLockstep)
+		wantRefusal(t, key, nil, web.Listener.Addr().String(), "ring", errNotLockstep)
 		web.Close()
 	}
 	synctest.Test(t, func(t *testing.T) {

@@ -128,3 +128,8 @@ func overlap(sum []float32, offset, from, length int) (part []float32, partOffse
 }
 
 func width(shape []int) int { return tensor.Info{Shape: shape}.Len() }
+
+// anyOrder is embedded in the Options of a layer that treats all numbers alike.
+type anyOrder struct{}
+
+func (anyOrder) Order() Order { return AnyOrder }

@@ -111,3 +111,11 @@ func (noOptions) DecodeOption(value any) error {
 	}
 	return errors.New("takes no options: write its name alone")
 }
+
+// decodeShort decodes a map of options, or the value of their main key alone.
+func decodeShort(value any, mainKey string, into any) error {
+	if _, isMap := value.(map[string]any); !isMap {
+		value = map[string]any{mainKey: value}
+	}
+	return option.Decode(value, into)
+}

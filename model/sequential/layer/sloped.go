@@ -2,7 +2,6 @@ package layer
 
 import (
 	"github.com/lockstep/lockstep/internal/kernel"
-	"github.com/lockstep/lockstep/internal/option"
 	"github.com/lockstep/lockstep/internal/parallel"
 	"github.com/lockstep/lockstep/internal/raw"
 	"github.com/lockstep/lockstep/tensor/vec"
@@ -15,19 +14,6 @@ func init() {
 	Register("selu", elu(seluScale, seluScale*seluAlpha))
 	Register("elu", &eluOptions{Alpha: 1})
 	Register("leaky_relu", &leakyOptions{NegativeSlope: 0.01})
-}
-
-// anyOrder is embedded in the Options of a layer that treats all numbers alike.
-type anyOrder struct{}
-
-func (anyOrder) Order() Order { return AnyOrder }
-
-// decodeShort decodes a map of options, or the value of their main key alone.
-func decodeShort(value any, mainKey string, into any) error {
-	if _, isMap := value.(map[string]any); !isMap {
-		value = map[string]any{mainKey: value}
-	}
-	return option.Decode(value, into)
 }
 
 type eluOptions struct {
