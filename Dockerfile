@@ -1,5 +1,5 @@
 # One static binary, under the names `coord` and `worker`, with the examples. See docs/compose.md.
-FROM golang:1.26 AS build
+FROM golang:1.27 AS build
 ENV CGO_ENABLED=0 GOFLAGS=-trimpath
 WORKDIR /src
 

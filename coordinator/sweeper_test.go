@@ -35,7 +35,7 @@ func TestOnlyALeaderThatStillLeadsDeletesOldCheckpoints(t *testing.T) {
 		m, err := machine.New(machine.Config{}, nil)
 		must(err)
 		_, err = m.Apply(machine.Submitted{
-			Request: &pb.SubmitRequest{Ticket: "t"}, Spec: &job.Spec{Steps: 100, Settings: job.Settings{Name: "a"}},
+			Request: &pb.SubmitRequest{Ticket: "t"}, Spec: &job.Spec{Steps: 100, Name: "a"},
 			Folder: "a/", Found: job.Saved{Checkpoints: []job.SavedCheckpoint{{Step: 20, Digest: "f00d"}}},
 		})
 		must(err)

@@ -141,11 +141,11 @@ func (s *stream) flush() error {
 	}
 	set, schema := s.batch.Set, s.schema
 	set.inputs = tensor.Tensor{
-		Info:  tensor.Info{Type: s.element, Shape: []int{s.rows, schema.storedWidth()}},
+		Type: s.element, Shape: []int{s.rows, schema.storedWidth()},
 		Bytes: reserve(&s.inputs, s.rows*s.rowBytes),
 	}
 	set.labels = tensor.Tensor{
-		Info:  tensor.Info{Type: labelType(schema.Task), Shape: []int{s.rows, schema.Targets}},
+		Type: labelType(schema.Task), Shape: []int{s.rows, schema.Targets},
 		Bytes: reserve(&s.labels, 4*s.rows*schema.Targets),
 	}
 	err := s.use(&s.batch)

@@ -54,8 +54,7 @@ func (n *node) locate(err error) error {
 	if err == nil || n == nil {
 		return err
 	}
-	var about *option.Error
-	if errors.As(err, &about) {
+	if about, ok := errors.AsType[*option.Error](err); ok {
 		for _, key := range about.Path {
 			child := n.child(key)
 			if child == nil {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -156,8 +157,8 @@ type cluster struct {
 func (c *cluster) onStop(fn func()) { c.cleanup = append(c.cleanup, fn) }
 
 func (c *cluster) stop() {
-	for i := len(c.cleanup) - 1; i >= 0; i-- {
-		c.cleanup[i]()
+	for _, v := range slices.Backward(c.cleanup) {
+		v()
 	}
 }
 

@@ -14,5 +14,5 @@ func (adamW) fused() bool       { return true }
 func (o adamW) Update(c *Chunk) { o.adam().Update(c) }
 
 func (o adamW) adam() adam {
-	return adam{moments: o.moments, decay: decay{WeightDecay: o.WeightDecay, Decoupled: true}, AMSGrad: o.AMSGrad}
+	return adam{moments: o.moments, WeightDecay: o.WeightDecay, Decoupled: true, AMSGrad: o.AMSGrad}
 }

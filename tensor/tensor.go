@@ -101,7 +101,7 @@ func Of[E Element](name string, values []E, shape ...int) Tensor {
 	if shape == nil {
 		shape = []int{len(values)}
 	}
-	return Tensor{Info: Info{Name: name, Type: typeOf[E](), Shape: shape}, Bytes: raw.Bytes(values)}
+	return Tensor{Name: name, Type: typeOf[E](), Shape: shape, Bytes: raw.Bytes(values)}
 }
 
 // Values returns the elements of t, not a copy. It panics if they are not of type E.

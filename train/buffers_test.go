@@ -46,8 +46,8 @@ func (o trackerOptions) Build(env model.Env) (model.Model, error) {
 
 func (m *tracker) Buffers() []model.Buffer {
 	return []model.Buffer{
-		{Info: tensor.Info{Name: "count", Type: tensor.Int64}},
-		{Info: tensor.Info{Name: "sizes", Type: tensor.Float32, Shape: []int{m.shards}}, Private: true},
+		{Name: "count", Type: tensor.Int64},
+		{Name: "sizes", Type: tensor.Float32, Shape: []int{m.shards}, Private: true},
 	}
 }
 
@@ -98,7 +98,7 @@ func (*stepper) Scratch(int, int) int64      { return 0 }
 func (*stepper) InitBuffers([]tensor.Tensor) {}
 
 func (*stepper) Buffers() []model.Buffer {
-	return []model.Buffer{{Info: tensor.Info{Name: "moves", Type: tensor.Float32, Shape: []int{0}}, Grows: true}}
+	return []model.Buffer{{Name: "moves", Type: tensor.Float32, Shape: []int{0}, Grows: true}}
 }
 
 func (m *stepper) UseBuffers(buffers []tensor.Tensor) error {

@@ -27,7 +27,7 @@ func TestUpTrainsWithNoOtherStep(t *testing.T) {
 
 	// Only the coordinator is published, on loopback.
 	var published []string
-	for _, container := range strings.Fields(p.compose("ps", "--quiet")) {
+	for container := range strings.FieldsSeq(p.compose("ps", "--quiet")) {
 		published = append(published, strings.Split(p.Run("docker", "port", container), "\n")...)
 	}
 	slices.Sort(published)

@@ -77,7 +77,7 @@ func Parse(b []byte) ([]tensor.Tensor, map[string]string, error) {
 	tensors := make([]tensor.Tensor, len(names))
 	for i, e := range entries {
 		t := tensor.Tensor{
-			Info:  tensor.Info{Name: names[i], Type: e.Type, Shape: e.Shape},
+			Name: names[i], Type: e.Type, Shape: e.Shape,
 			Bytes: body[e.Offsets[0]:e.Offsets[1]:e.Offsets[1]],
 		}
 		if uintptr(unsafe.Pointer(unsafe.SliceData(t.Bytes)))%uintptr(t.Type.Size()) != 0 {

@@ -2,6 +2,7 @@ package boost
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -100,9 +101,7 @@ func start(d *data.Dataset, threads int, set keys) *booster {
 	if d.Schema.Task == data.Regression {
 		all["loss"] = "mse"
 	}
-	for key, value := range set {
-		all[key] = value
-	}
+	maps.Copy(all, set)
 	env := model.Env{Schema: d.Schema, Data: d, Seed: 1, Threads: threads, Shards: shards, Batch: d.Train.Rows()}
 	b := must(must(model.Decode(all)).Build(env)).(*booster)
 	var buffers []tensor.Tensor

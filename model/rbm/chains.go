@@ -20,7 +20,7 @@ func (m *machine) Buffers() []model.Buffer {
 	if !m.Persistent {
 		return nil
 	}
-	return []model.Buffer{{Info: tensor.Info{Name: "chains", Type: tensor.Float32, Shape: []int{m.env.Batch, m.Hidden}}, Private: true}}
+	return []model.Buffer{{Name: "chains", Type: tensor.Float32, Shape: []int{m.env.Batch, m.Hidden}, Private: true}}
 }
 
 // InitBuffers starts every chain with its hidden units off.

@@ -14,7 +14,7 @@ import (
 	"github.com/lockstep/lockstep/model/sequential/loss"
 )
 
-func init() { model.Register("sequential", options{Options: loss.Options{Loss: loss.CrossEntropy}}) }
+func init() { model.Register("sequential", options{Loss: loss.CrossEntropy}) }
 
 const maxLayers = 4096
 

@@ -31,8 +31,8 @@ func TestMain(m *testing.M) {
 var played = description{
 	Parameters: []tensor.Info{{Name: "weight", Type: tensor.Float32, Shape: []int{2}}},
 	Buffers: []buffer{
-		{Info: tensor.Info{Name: "running_mean", Type: tensor.Float32, Shape: []int{1}}, Merge: mean},
-		{Info: tensor.Info{Name: "count", Type: tensor.Int64}, Offset: 8, Merge: last},
+		{Name: "running_mean", Type: tensor.Float32, Shape: []int{1}, Merge: mean},
+		{Name: "count", Type: tensor.Int64, Offset: 8, Merge: last},
 	},
 	Outputs: 2,
 	Layout: layout{

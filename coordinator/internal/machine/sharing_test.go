@@ -79,7 +79,7 @@ type want struct {
 
 func (p *pool) submission(w want) machine.Submitted {
 	p.tickets++
-	spec := &job.Spec{Steps: 100, Settings: job.Settings{Name: w.name, Priority: w.priority, Workers: job.Workers{Min: w.least, Max: w.most}}}
+	spec := &job.Spec{Steps: 100, Name: w.name, Priority: w.priority, Workers: job.Workers{Min: w.least, Max: w.most}}
 	spec.Model, spec.Shards = map[string]any{"name": w.model}, w.most
 	return machine.Submitted{Request: &pb.SubmitRequest{Ticket: fmt.Sprint(p.tickets)}, Spec: spec}
 }

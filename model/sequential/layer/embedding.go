@@ -33,7 +33,7 @@ func (o *embeddingOptions) Build(at Place) (Layer, error) {
 		return nil, fmt.Errorf("embedding has %d vectors, but the data has ids up to %d: set `num_embeddings` to %d or more, or leave it out",
 			o.Count, at.Vocabulary-1, at.Vocabulary)
 	}
-	return &embedding{Place: at, lookup: lookup{width: o.Dim}, count: max(o.Count, at.Vocabulary), each: width(at.Input)}, nil
+	return &embedding{Place: at, width: o.Dim, count: max(o.Count, at.Vocabulary), each: width(at.Input)}, nil
 }
 
 // embedding is nn.Embedding. Its inputs must be whole numbers below count.

@@ -76,7 +76,7 @@ func NewTable(o TableOptions, schema *data.Schema) (*Table, error) {
 		}
 		info := tensor.Info{Name: "embeddings." + c.Name + ".weight", Type: tensor.Float32, Shape: []int{1 + len(c.Categories), o.Dim}}
 		t.embedded = append(t.embedded, embeddedColumn{
-			lookup: lookup{width: o.Dim}, column: i, at: t.width, offset: tensor.TotalLen(t.parameters), size: info.Len(), counts: c.Counts,
+			width: o.Dim, column: i, at: t.width, offset: tensor.TotalLen(t.parameters), size: info.Len(), counts: c.Counts,
 		})
 		t.parameters, t.width = append(t.parameters, info), t.width+o.Dim
 	}

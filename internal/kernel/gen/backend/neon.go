@@ -22,7 +22,7 @@ func assembleNEON(kernels []*vector.Kernel) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		x := &neon{File: file, allocator: allocator{vectors: make(pool, arm64.Vectors)}, k: k, frame: frame, constants: &constants}
+		x := &neon{File: file, vectors: make(pool, arm64.Vectors), k: k, frame: frame, constants: &constants}
 		file.Function(routine(k, "NEON"), frame.Bytes(), x.function)
 	}
 	fmt.Fprintln(&file.Buffer)

@@ -1,5 +1,7 @@
 package backend
 
+import "slices"
+
 import "github.com/lockstep/lockstep/internal/kernel/gen/vector"
 
 // pool hands out numbered registers. It counts the reads that each value still
@@ -60,9 +62,9 @@ func countReads(k *vector.Kernel, steps []*vector.Node) (reads map[*vector.Node]
 		peak = max(peak, live)
 	}
 	read(k.Outputs())
-	for i := len(steps) - 1; i >= 0; i-- {
+	for _, step := range slices.Backward(steps) {
 		live--
-		read(steps[i].Args)
+		read(step.Args)
 	}
 	return reads, peak
 }

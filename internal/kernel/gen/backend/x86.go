@@ -27,11 +27,11 @@ func assembleX86(kernels []*vector.Kernel) ([]byte, error) {
 		constants.address(lane)
 	}
 	for _, k := range kernels {
-		wide := &x86{Context: c, k: k, constants: constants, size: reg.S512, allocator: allocator{vectors: make(pool, 32)}}
+		wide := &x86{Context: c, k: k, constants: constants, size: reg.S512, vectors: make(pool, 32)}
 		wide.masks = &avx512{x86: wide, conditions: make(pool, 6)}
 		wide.function("AVX512")
 
-		narrow := &x86{Context: c, k: k, constants: constants, size: reg.S256, allocator: allocator{vectors: make(pool, 16)}}
+		narrow := &x86{Context: c, k: k, constants: constants, size: reg.S256, vectors: make(pool, 16)}
 		narrow.masks = &avx2{x86: narrow, tail: narrow.vectors.take(forever)}
 		narrow.function("AVX2")
 	}

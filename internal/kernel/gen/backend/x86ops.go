@@ -1,6 +1,8 @@
 package backend
 
 import (
+	"slices"
+
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 
@@ -71,8 +73,8 @@ func (x *x86) step(n *vector.Node, at place) int {
 		ops = append(ops, operand.U8(n.Bits))
 	}
 	args := x.consume(n.Args...)
-	for i := len(args) - 1; i >= 0; i-- { // Go's assembler lists sources backwards
-		ops = append(ops, x.whole(args[i]))
+	for _, arg := range slices.Backward(args) { // Go's assembler lists sources backwards
+		ops = append(ops, x.whole(arg))
 	}
 	dst := x.vectors.take(reads)
 	x86Instructions[n.Op](x.Context, append(ops, x.whole(dst))...)
