@@ -192,6 +192,18 @@ func TestTorchJobRunsOnlyOnWorkersWithPythonAndTheSameArithmetic(t *testing.T) {
 	harness.Check(t, first.Signal(syscall.Signal(0)))
 }
 
+func TestTorchChildThatHangsEndsWhenItsJobIsCancelled(t *testing.T) {
+	c := newCluster(t, 1)
+	c.serve(0)
+	worker := c.worker("--python", *python)
+	job := c.start("coord", "submit", quirks, sets("model.args.quirk=hangs"), "--python", *python, "--wait", "--json")
+	child := childOf(t, job.Trains(1).Workers[0])
+	harness.Eventually(t, "the model to hang", func() bool { return strings.Contains(worker.Stderr(), "now it hangs") })
+	c.coord("cancel", "quirks")
+	wantEnded(t, child)
+	c.coord("submit", digits, sets("steps=5"), "--wait")
+}
+
 func TestTorchPackageThatWorkersLackFailsTheJobOnce(t *testing.T) {
 	c := newCluster(t, 1)
 	c.serve(0)

@@ -17,6 +17,9 @@ type Hosted interface {
 	// their probes are equal. It refuses a model that does not repeat. ctx bounds only this call.
 	Probe(ctx context.Context) (string, error)
 
+	// EndWith kills the process when ctx ends, even in the middle of a call. It follows Probe.
+	EndWith(ctx context.Context)
+
 	// Weights returns memory for the weights, which the process reads without a copy.
 	Weights() []float32
 

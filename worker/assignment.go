@@ -10,6 +10,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/rpc"
 	"github.com/lockstep/lockstep/job"
+	"github.com/lockstep/lockstep/model"
 	pb "github.com/lockstep/lockstep/proto/lockstep/v1"
 	"github.com/lockstep/lockstep/train"
 )
@@ -18,6 +19,9 @@ import (
 type assignment struct {
 	name, ticket string
 	uploads      *uploads
+	// wanted ends, by drop, when the worker is told to give the job up.
+	wanted context.Context
+	drop   context.CancelFunc
 
 	parts   *job.Parts
 	trainer *train.Trainer
@@ -33,6 +37,7 @@ func (w *worker) prepare(order *pb.Prepare) *pb.Standing {
 	w.job = nil
 	if order.Ticket != "" {
 		w.job = &assignment{name: order.Name, ticket: order.Ticket, uploads: w.startUploads(order.Name)}
+		w.job.wanted, w.job.drop = context.WithCancel(context.Background())
 	}
 	a := w.job
 	w.start(func(ctx context.Context, _ *task) *pb.Standing {
@@ -55,6 +60,9 @@ func (w *worker) prepare(order *pb.Prepare) *pb.Standing {
 		w.Log.Info("prepared", zap.String("job", a.name))
 		return &pb.Standing{Stage: pb.Standing_HALTED, Ticket: a.ticket, Probe: a.probe}
 	})
+	if old != nil {
+		old.drop() // only now that its task is cancelled, which would otherwise take this for a crash
+	}
 	if a == nil {
 		return &pb.Standing{}
 	}
@@ -88,6 +96,9 @@ func (w *worker) build(ctx context.Context, a *assignment, sealed string) (err e
 	}
 	if a.probe, err = a.parts.Probe(ctx); err != nil {
 		return err
+	}
+	if hosted, ok := a.parts.Model.(model.Hosted); ok {
+		hosted.EndWith(a.wanted)
 	}
 	a.trainer, err = train.New(a.parts)
 	return err

@@ -42,7 +42,11 @@ var faults = []fault{
 	{"kill between steps", killAt(worker.Compute)},
 	{"kill in a reduce", killAt(worker.Reduce)},
 	{"kill in a checkpoint", killAt(worker.Checkpoint)},
-	{"kill while healing another", func(s *storm) func() bool { defer s.join(); return killAt(worker.Heal)(s) }},
+	{"kill while healing another", func(s *storm) func() bool {
+		struck := killAt(worker.Heal)(s)
+		s.join()
+		return struck
+	}},
 	{"freeze", func(s *storm) func() bool { return s.freeze(s.worker()) }},
 	{"join", (*storm).join},
 	{"leave", (*storm).leave},

@@ -122,6 +122,9 @@ func (m *module) start(ctx context.Context) (err error) {
 	return nil
 }
 
+// EndWith implements model.Hosted.
+func (m *module) EndWith(ctx context.Context) { context.AfterFunc(ctx, m.child.kill) }
+
 // Close implements model.Hosted.
 func (m *module) Close() (err error) {
 	if m.child != nil {

@@ -224,7 +224,7 @@ func TestLimitsOfJobsAndMembers(t *testing.T) {
 	}
 }
 
-// BenchmarkAtTheLimits times the events that cost most, with 4,096 members and 10,000 jobs of which 1,000 are running.
+// BenchmarkAtTheLimits checks the refusals past the limits, and times the events that cost most, with 4,096 members and 10,000 jobs of which 1,000 are running.
 func BenchmarkAtTheLimits(b *testing.B) {
 	p := newPool(b)
 	for i := range 10000 {

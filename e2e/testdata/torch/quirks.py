@@ -3,6 +3,7 @@
 import os
 import random
 import sys
+import time
 
 import numpy as np
 import torch
@@ -43,6 +44,9 @@ class Quirky(nn.Module):
             raise ValueError("the user's own mistake")
         if self.quirk == "aborts" and self.steps == 7:
             os.abort()
+        if self.quirk == "hangs" and self.steps == 7:
+            print("now it hangs")
+            time.sleep(1000)
         if self.quirk == "exits":
             sys.exit(0)
         if self.quirk == "clamps":
