@@ -28,10 +28,10 @@ func wantCompletion(sh harness.Shell) {
 	for line, want := range map[string]string{
 		"coord sub":                            "submit",
 		"coord run examples/digits":            "examples/digits-cnn.yaml examples/digits.yaml",
-		"coord run examples/data/":             "",
+		"coord run examples/data/":             "examples/data/clicks",
 		"coord run job.yaml --fre":             "--fresh",
 		"coord run job.yaml --fault fr":        "freeze:",
-		"coord verify ":                        "docs examples",
+		"coord verify ":                        "bench deploy docs examples proto",
 		"coord watch ":                         "digits",
 		"coord predict m.safetensors --dates ": "day_first month_first",
 		"worker --jo":                          "--join",
