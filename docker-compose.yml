@@ -21,7 +21,7 @@ x-health: &health
 services:
   # It has no password, so its ports stay unpublished.
   etcd:
-    image: gcr.io/etcd-development/etcd:v3.7.4
+    image: gcr.io/etcd-development/etcd:v3.7.5
     environment:
       ETCD_NAME: etcd
       ETCD_DATA_DIR: /var/lib/etcd/data

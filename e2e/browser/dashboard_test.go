@@ -124,7 +124,7 @@ func TestAKilledWorkerLeavesTheRingWithinASecond(t *testing.T) {
 func TestTheButtonsAndARestart(t *testing.T) {
 	c, p := newCluster(t), open(t)
 	c.worker()
-	c.submit("earlier", "steps=50").Exits(0)
+	c.submit("earlier", "steps=50", "seed=99").Exits(0) // or its curve could hide the other's
 	watch := c.SubmitEndless()
 	watch.Await("eval")
 	p.visit(c.Link)
