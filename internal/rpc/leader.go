@@ -229,6 +229,10 @@ func (c *Cluster) Call(ctx context.Context, patience time.Duration, call func(*L
 			err = call(leader)
 			leader.Close()
 		}
+		// The leader is told the deadline, and may act on it before the timer here does.
+		if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+			<-ctx.Done()
+		}
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return context.Cause(ctx)
