@@ -157,8 +157,8 @@ type cluster struct {
 func (c *cluster) onStop(fn func()) { c.cleanup = append(c.cleanup, fn) }
 
 func (c *cluster) stop() {
-	for _, v := range slices.Backward(c.cleanup) {
-		v()
+	for _, undo := range slices.Backward(c.cleanup) {
+		undo()
 	}
 }
 

@@ -1,8 +1,10 @@
 package backend
 
-import "slices"
+import (
+	"slices"
 
-import "github.com/lockstep/lockstep/internal/kernel/gen/vector"
+	"github.com/lockstep/lockstep/internal/kernel/gen/vector"
+)
 
 // pool hands out numbered registers. It counts the reads that each value still
 // awaits, so a register is free again after the last one. avo's allocator is
